@@ -1,0 +1,34 @@
+"""Helpers for measuring time and memory."""
+
+import time
+import tracemalloc
+from collections.abc import Callable
+
+REPEATS, PATIENCE = 7, 2.0  # Stop repeating after this many runs, or this many seconds.
+
+
+def seconds(call: Callable[[], object]) -> float:
+    """Return the shortest wall time of a few runs."""
+    times: list[float] = []
+    while len(times) < REPEATS and sum(times) < PATIENCE or sum(times) < PATIENCE / 10:
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def peak_bytes(call: Callable[[], object]) -> int:
+    """Return the most memory that a call holds at once, its result included."""
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def print_table(rows: list[dict[str, object]]) -> None:
+    """Print records as a Markdown table."""
+    print("\n| " + " | ".join(rows[0]) + " |\n|" + "---|" * len(rows[0]))
+    for row in rows:
+        print("| " + " | ".join(map(str, row.values())) + " |", flush=True)

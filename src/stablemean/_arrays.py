@@ -1,0 +1,26 @@
+"""Names for array types, and the arithmetic that every layer guards in the same way."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Vector: TypeAlias = NDArray[np.floating[Any]]
+Matrix: TypeAlias = NDArray[np.floating[Any]]
+Mask: TypeAlias = NDArray[np.bool_]
+Index: TypeAlias = NDArray[np.integer[Any]]
+
+HUGE = 1e70  # Standardised values are clipped here, so that their fourth powers stay finite.
+
+
+def ratio(top: ArrayLike, bottom: ArrayLike) -> Vector:
+    """Return top / bottom, and 0 where there is nothing to divide by."""
+    with np.errstate(over="ignore"):
+        quotient: Vector = np.divide(top, np.where(bottom, bottom, np.inf))
+    return quotient
+
+
+def middle(values: Matrix) -> Vector:
+    """Return the upper median along the last axis: always one of the values, so ties stay ties."""
+    half = values.shape[-1] // 2
+    return np.partition(values, half, axis=-1)[..., half]

@@ -1,0 +1,131 @@
+"""What `robust_mean` returns."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from stablemean._arrays import Index, Mask, Vector
+from stablemean._estimate.blame import Blame, blame
+from stablemean._estimate.inputs import Layout, as_rows
+from stablemean._estimate.options import Scale
+from stablemean._methods.status import Status
+from stablemean._rows import Rows, Rule
+
+VALUES_SHOWN = 6
+ROUNDS_SHOWN = 8
+
+
+class StableMeanWarning(UserWarning):
+    """The estimate was made, but something in the data needs a decision."""
+
+
+@dataclass(frozen=True, eq=False)
+class Round:
+    """One step of the cleaning.
+
+    Attributes:
+        removed: How many rows it removed. A method that shrinks weights removes fractions.
+        description: What it looked at, in words.
+        direction: The unit vector that it cut along, in standardised columns, if there was one.
+    """
+
+    removed: float
+    description: str
+    direction: Vector | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class SeparateGroup:
+    """A clearly separate group of rows that stayed in, because it exceeds the budget.
+
+    Attributes:
+        rows: One bool per row, true for the group.
+        mean_without: The mean if the group were removed.
+        contamination: A value of that keyword which would remove it.
+    """
+
+    rows: Mask
+    mean_without: Any
+    contamination: float
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RobustMeanResult:
+    """A robust mean, and how it was reached. It keeps sums and cuts, but not the input.
+
+    Attributes:
+        mean: The estimate, of the input's kind: a scalar for one-dimensional input, an array, a
+            pandas series, or a one-row Polars or Arrow table.
+        plain_mean: What `np.nanmean` would have said, of the same kind.
+        weights: One per row, summing to 1. `mean` equals `weights @ X` if no cell was left out.
+        outliers: One bool per row: the method left it under half its weight.
+        scores: One per row, higher is worse. Above 1 exactly for the outliers.
+        status: Why the method stopped.
+        missing: The number of missing cells in each column, of the same kind as `mean`.
+        dropped_cells: The (row, column) of each impossible cell that went without its row.
+        rounds: What each step removed.
+        group: A separate group that exceeds the budget, if there is one.
+        notes: Whatever else needs saying about this estimate.
+        scale: Whether each column had its own unit ("columns") or all had one ("shared").
+    """
+
+    mean: Any
+    plain_mean: Any
+    weights: Vector
+    outliers: Mask
+    scores: Vector
+    status: Status
+    missing: Any
+    dropped_cells: Index
+    rounds: tuple[Round, ...]
+    group: SeparateGroup | None
+    notes: tuple[str, ...]
+    scale: Scale
+    _rule: Rule
+    _layout: Layout
+
+    def score(self, X: Any) -> Vector:
+        """Score new rows by the fitted cuts: above 1 if such a row would have been flagged."""
+        return self._rows_like_input(X).scan(self._rule).verdict.scores
+
+    def explain(self, X: Any) -> Blame:
+        """Give the reason for each outlier and the cell most to blame. `X` is the input again."""
+        rows = self._rows_like_input(X)
+        if rows.shape[0] != len(self.outliers):
+            raise ValueError(
+                f"explain needs the {len(self.outliers):,} rows that were averaged, "
+                f"got {rows.shape[0]:,}."
+            )
+        return blame(self._rule, rows, np.flatnonzero(self.outliers))
+
+    def _rows_like_input(self, X: Any) -> Rows:
+        rows, layout = as_rows(X)
+        own = self._layout
+        if layout.width != own.width:
+            raise ValueError(
+                f"The mean has {own.width:,} columns, but these rows {layout.width:,}."
+            )
+        labelled = layout.labels is not None and own.labels is not None and not own.scalar
+        if labelled and not np.array_equal(layout.labels, own.labels):  # type: ignore[arg-type]
+            raise ValueError("These rows must have the mean's column names, in the same order.")
+        return rows
+
+    def __repr__(self) -> str:
+        n, flagged = len(self.outliers), int(self.outliers.sum())
+        lines = [
+            f"Robust mean of {n:,} x {self._layout.width:,}: {flagged:,} flagged ({flagged / n:.1%})",
+            f"  mean        {self._show(self.mean)}",
+            f"  plain mean  {self._show(self.plain_mean)}",
+        ]
+        for step in self.rounds[:ROUNDS_SHOWN]:
+            lines.append(f"  removed {round(step.removed, 1):,g}: {step.description}")
+        if len(self.rounds) > ROUNDS_SHOWN:
+            lines.append(f"  and {len(self.rounds) - ROUNDS_SHOWN:,} more rounds")
+        return "\n".join([*lines, *self.notes, self.status.message])
+
+    def _show(self, mean: Any) -> str:
+        values = [f"{value:.5g}" for value in np.ravel(mean)[:VALUES_SHOWN]]
+        if self._layout.labels is not None and not self._layout.scalar:
+            values = [f"{self._layout.name(j)}: {value}" for j, value in enumerate(values)]
+        return ", ".join(values + ["..."] * (self._layout.width > VALUES_SHOWN))

@@ -1,0 +1,39 @@
+"""The interface between a method and the cloud of rows."""
+
+from typing import NamedTuple, Protocol
+
+from stablemean._arrays import Matrix, Vector
+
+
+class Spectrum(NamedTuple):
+    """The leading eigenvalues of a weighted covariance, largest first, and their unit axes."""
+
+    variances: Vector
+    axes: Matrix
+
+
+class Geometry(Protocol):
+    """All that a method sees of the standardised rows Z.
+
+    An *axis* is a vector in the geometry's own coordinates, which are linear but otherwise
+    private. Axes come one to a row of a matrix.
+    """
+
+    @property
+    def radii(self) -> Vector:
+        """Each row's distance from the frame's centre."""
+
+    def spectrum(self, weights: Vector, count: int) -> Spectrum:
+        """Return up to `count` eigenpairs of the covariance under weights that sum to 1."""
+
+    def blend(self, mixtures: Matrix) -> Matrix:
+        """Return the axes mixtures @ Z."""
+
+    def lengths(self, axes: Matrix) -> Vector:
+        """Return each axis's Euclidean length."""
+
+    def project(self, axes: Matrix) -> Matrix:
+        """Return the inner product of each axis with each row."""
+
+    def directions(self, axes: Matrix) -> Matrix:
+        """Express axes in the columns of Z. This may cost a pass over the data."""

@@ -1,0 +1,1 @@
+"""The estimators, each written once against `Rows` and `Geometry`."""

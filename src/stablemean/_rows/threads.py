@@ -1,0 +1,66 @@
+"""Run the blocks of a pass on all cores."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+MOST_THREADS = 8  # Past this, memory bandwidth and the interpreter lock are the limits.
+
+
+class _Cores:
+    """Holds BLAS to one thread while any pass runs, and remembers how many it was allowed.
+
+    The limit is global, so overlapping holders share it and the last one out restores it.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._holders, self._count = threading.Lock(), 0, 1
+        self._limits = ExitStack()
+
+    def __enter__(self) -> int:
+        with self._lock:
+            if not self._holders:
+                # Whatever limits NumPy's threads limits ours.
+                allowed = [library.num_threads for library in _blas().lib_controllers]
+                self._count = min(MOST_THREADS, max(allowed, default=os.cpu_count() or 1))
+                self._limits.enter_context(_blas().limit(limits=1))
+            self._holders += 1
+            return self._count
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._holders -= 1
+            if not self._holders:
+                self._limits.close()
+
+
+#: Enter this around several passes too: an idle BLAS thread spins, and takes a core from ours.
+cores = _Cores()
+
+
+@contextmanager
+def mapped(work: Callable[[T], R], blocks: Sequence[T]) -> Iterator[Iterator[R]]:
+    """Yield the results of `work` in the order of `blocks`."""
+    if len(blocks) == 1:
+        yield map(work, blocks)
+        return
+    with cores as count:
+        pool = ThreadPoolExecutor(count)
+        try:
+            yield pool.map(work, blocks)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
