@@ -40,7 +40,7 @@ def _contributions(rule: Rule, cells: Matrix, why: Index) -> Matrix:
     block = frame.standardize(cells, slice(None))
     parts = np.abs(block.z, dtype=np.float64)
     for number, cut in enumerate(rule.cuts):
-        terms = block.z[why == number] * (cut.axis if frame.unit is None else cut.axis * frame.unit)
+        terms = block.z[why == number] * cut.axis
         side = np.sign(terms if cut.radial else terms.sum(axis=1, keepdims=True) - cut.offset)
         parts[why == number] = terms * side
     far = np.flatnonzero(why >= len(rule.cuts))

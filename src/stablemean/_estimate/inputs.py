@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from stablemean._arrays import Vector
+from stablemean._arrays import Mask, Vector
 from stablemean._rows import ArrayRows, Rows
 
 FEW_COLUMNS = 20  # Up to here, an array's columns are taken for measurements in different units.
@@ -38,8 +38,18 @@ class Layout:
 
     def wrap(self, vector: Vector) -> Any:
         """Return one number per column in the input's kind."""
-        if vector.dtype.kind == "f":
-            vector = vector.astype(self.dtype, copy=False)
+        with np.errstate(over="ignore"):
+            return self._labelled(vector.astype(self.dtype, copy=False))
+
+    def wrap_counts(self, counts: Any) -> Any:
+        """Return one whole number per column, or one for all of them, in the input's kind."""
+        return self._labelled(np.broadcast_to(np.asarray(counts, dtype=np.int64), self.width))
+
+    def wrap_flags(self, flags: Mask) -> Any:
+        """Return one bool per column in the input's kind."""
+        return self._labelled(flags)
+
+    def _labelled(self, vector: NDArray[Any]) -> Any:
         if self.scalar:
             return vector[0]
         if self.kind == "array":
@@ -55,7 +65,7 @@ class Layout:
 
 def as_rows(data: Any) -> tuple[Rows, Layout]:
     """Check the data and view it as rows, without changing it."""
-    match _library(data):
+    match library_of(data):
         case "pandas":
             values, layout = _from_pandas(data)
         case "polars" | "pyarrow":
@@ -83,7 +93,7 @@ def listing(names: Sequence[str]) -> str:
     return ", ".join(names[:NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
 
 
-def _library(data: object) -> str:
+def library_of(data: object) -> str:
     """Name the library of an object's class or nearest known base, without importing any."""
     names = (kind.__module__.partition(".")[0] for kind in type(data).__mro__)
     return next((name for name in names if name in ("pandas", "polars", "pyarrow")), "")
@@ -170,7 +180,7 @@ def _from_pandas(data: Any) -> tuple[NDArray[Any], Layout]:
 def _from_columnar(data: Any) -> tuple[NDArray[Any], Layout]:
     import narwhals as nw
 
-    library = _library(data)
+    library = library_of(data)
     if library == "pyarrow":
         pa = sys.modules["pyarrow"]
         data = pa.chunked_array([data]) if isinstance(data, pa.Array) else data

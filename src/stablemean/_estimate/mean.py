@@ -1,29 +1,38 @@
 """`robust_mean`: check the input, run a method, and report what it did."""
 
-import math
 import warnings
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from stablemean._arrays import Mask, Vector
-from stablemean._estimate.inputs import Layout, as_rows, listing
-from stablemean._estimate.options import Options, Scale, Seed
-from stablemean._estimate.result import RobustMeanResult, Round, SeparateGroup, StableMeanWarning
-from stablemean._methods.default import Group
+from stablemean._arrays import Vector
+from stablemean._checks import Seed, generator
+from stablemean._estimate.assemble import Work, assemble
+from stablemean._estimate.companions import as_weights, detach
+from stablemean._estimate.inputs import Layout, as_rows
+from stablemean._estimate.options import Options, Scale
+from stablemean._estimate.result import RobustMeanResult, StableMeanWarning
+from stablemean._methods.buckets import bucket_count, bucket_means, bucket_share
+from stablemean._methods.default import Fit
+from stablemean._methods.named import plain_rule, prune_reach, weigh
+from stablemean._methods.problem import Method, Problem
 from stablemean._methods.sampling import fit_and_scan
 from stablemean._methods.status import Status
-from stablemean._rows import IMPOSSIBLE, KEPT, Rows, Rule, Scan, cores
-
-LEADING_COLUMNS = 3
+from stablemean._rows import KEPT, ArrayRows, Rows, cores
 
 
 def robust_mean(
     X: Any,
     *,
     contamination: float | None = None,
+    method: str | Method = "auto",
+    sigma: float | None = None,
+    prefilter: bool | None = None,
+    failure_probability: float | None = None,
+    buckets: int | Literal["auto"] | None = None,
     scale: Scale | None = None,
+    sample_weight: Any = None,
     rng: Seed = None,
 ) -> RobustMeanResult:
     """Estimate the mean of the rows of `X`, some of which may be bad.
@@ -31,135 +40,154 @@ def robust_mean(
     Args:
         X: One row per observation: a NumPy array, a nested list, or a pandas, Polars or Arrow
             table. NaN, None, nulls and masked cells are missing, and are left out of their column.
-        contamination: The largest share of rows that may be bad, below 0.5. It is a bound, never
-            a quota. Without it, 0.2 is assumed.
+        contamination: The largest share of rows that may be bad, below 0.5. For the default method
+            it is a bound, never a quota, and 0.2 is assumed without it. The other methods need it.
+        method: "auto", "filter", "universal_filter", "que", "gradient_descent" or "convex", or an
+            object from `stablemean.methods`.
+        sigma: A known bound on the clean population's deviation in any direction. Filtering goes
+            on until the rows respect it, and no longer. It implies a shared scale.
+        prefilter: Whether the default's cuts run before a named method. They do unless `sigma` is
+            given, and then only rows that are certainly bad go first. False gives the algorithm
+            as published.
+        failure_probability: Alone, it adds ln(1 / failure_probability) / n to the share filtered
+            (Prop. 1.5). With `buckets="auto"`, it sets their number.
+        buckets: Average the rows in this many random buckets first (Prop. 1.6), or "auto". Rows
+            share their bucket's weight and score.
         scale: "columns" if each column has its own unit, which is the default for tables and for
             arrays of up to 20 columns. "shared" if the rows are vectors in one space.
+        sample_weight: Survey weights or counts, one per row, or the name of a table's column that
+            holds them. Rows are judged alike, and the means and intervals are weighted.
         rng: A seed or generator for sampling. Without one, equal input gives equal output.
 
     Returns:
         The mean, with each row's weight and score, and an account of what was removed.
 
     Warns:
-        StableMeanWarning: If a clearly separate group of rows exceeds the budget.
+        StableMeanWarning: If a clearly separate group of rows exceeds the budget, or the rows
+            cannot be brought within `sigma`.
     """
-    options = Options(contamination, scale, rng)
+    options = Options(
+        contamination=contamination,
+        method=method,
+        sigma=sigma,
+        prefilter=prefilter,
+        failure_probability=failure_probability,
+        buckets=buckets,
+        scale=scale,
+        rng=rng,
+    )
+    X, sample_weight = detach(X, sample_weight, "sample_weight")
+    rows, layout = as_rows(X)
     with cores:
-        result = estimate(*as_rows(X), options)
-    if result.group is not None:
-        warnings.warn(result.notes[0], StableMeanWarning, stacklevel=2)
+        result = estimate(rows, layout, options, as_weights(sample_weight, rows.shape[0]))
+    if concern := concern_of(result):
+        warnings.warn(concern, StableMeanWarning, stacklevel=2)
     return result
 
 
-def estimate(rows: Rows, layout: Layout, options: Options) -> RobustMeanResult:
-    """Estimate the mean of rows that have been checked."""
-    scale = options.scale_for(layout)
-    fit, scan = fit_and_scan(rows, options.share, scale == "shared", options.generator(), None)
-    kept = scan.verdict.reasons == KEPT
-    mean, notes = _column_means(rows, layout, fit.rule, scan)
-    group = fit.group and _separate_group(rows, layout, fit.rule, fit.group, kept)
-    if group:
-        notes.insert(0, _describe_group(group))
-        status = Status.GROUP_KEPT
-    elif not kept.all() or len(scan.dropped):
-        status = Status.FILTERED
-    else:
-        status = Status.NOTHING_FOUND if len(kept) >= 3 else Status.TOO_FEW_ROWS
-    plain_mean = mean.copy() if kept.all() and not len(scan.dropped) else scan.totals.plain_mean()
-    return RobustMeanResult(
-        mean=layout.wrap(mean),
-        plain_mean=layout.wrap(plain_mean),
-        weights=kept / max(np.count_nonzero(kept), 1),
-        outliers=~kept,
-        scores=scan.verdict.scores,
-        status=status,
-        missing=layout.wrap(scan.totals.missing.astype(np.int64)),
-        dropped_cells=scan.dropped,
-        rounds=_rounds(layout, fit.rule, scan),
-        group=group,
-        notes=tuple(notes),
-        scale=scale,
-        _rule=fit.rule,
-        _layout=layout,
-    )
-
-
-def _column_means(rows: Rows, layout: Layout, rule: Rule, scan: Scan) -> tuple[Vector, list[str]]:
-    """Return the means, and a note on each way in which cells were left out of them."""
-
-    def names(columns: Any) -> str:
-        return listing([layout.name(j) for j in np.flatnonzero(columns)])
-
-    totals, notes = scan.totals, []
-    mean = totals.mean(rule.frame)
-    if missing := int(totals.missing.sum()):
-        notes.append(f"Missing cells, left out of their own column's mean: {missing:,}.")
-    if len(scan.dropped):
-        where = names(np.bincount(scan.dropped[:, 1]))
-        notes.append(
-            f"Impossible cells, dropped without their rows: {len(scan.dropped):,}, in {where}."
-        )
-    if (emptied := (totals.weight == 0) & (totals.plain_weight > 0)).any():
-        cells_only = replace(rule.frame.screen, row_limit=None, condemns=False)
-        lenient = Rule(replace(rule.frame, screen=cells_only), rule.width)
-        mean[emptied] = rows.scan(lenient).totals.mean(rule.frame)[emptied]
-        if (rescued := emptied & ~np.isnan(mean)).any():
-            notes.append(
-                f"Only flagged rows have a value for {names(rescued)}, so those were used."
-            )
-    if np.isnan(mean).any():
-        notes.append(
-            f"The mean is NaN for {names(np.isnan(mean))}: every cell is missing or impossible."
-        )
-    return mean, notes
-
-
-def _separate_group(
-    rows: Rows, layout: Layout, rule: Rule, group: Group, kept: Mask
-) -> SeparateGroup | None:
-    scan = rows.scan(replace(rule, cuts=(*rule.cuts, group.cut)))
-    contamination = math.ceil(round(100 * group.needed, 6)) / 100
-    if contamination >= 0.5:
-        return None
-    members = kept & (scan.verdict.reasons != KEPT)
-    return SeparateGroup(members, layout.wrap(scan.totals.mean(rule.frame)), contamination)
-
-
-def _describe_group(group: SeparateGroup) -> str:
-    values = np.ravel(group.mean_without)
-    shown = ", ".join(f"{v:.5g}" for v in values[:LEADING_COLUMNS])
+def concern_of(result: RobustMeanResult) -> str | None:
+    """Return what the user must be warned of, if anything."""
+    if result.status is Status.GROUP_KEPT:
+        return result.notes[0]
     return (
-        f"A separate group of {group.rows.sum():,} rows ({group.rows.mean():.0%}) exceeds the "
-        f"budget and stays in. With contamination={group.contamination:g} it would go, and the "
-        f"mean would be {shown}{', ...' * (len(values) > LEADING_COLUMNS)} (group.mean_without)."
+        result.status.message if result.status in (Status.REFUTED, Status.BOUND_NOT_MET) else None
     )
 
 
-def _rounds(layout: Layout, rule: Rule, scan: Scan) -> tuple[Round, ...]:
-    """Count the rows that each test removed, in the order of the tests."""
-    reasons, cuts = scan.verdict.reasons, len(rule.cuts)
-    flagged = reasons[reasons != KEPT]
-    counts = np.bincount(flagged[flagged >= 0], minlength=cuts)
-    rounds = [Round(np.count_nonzero(flagged == IMPOSSIBLE), "impossible values")]
-    for j in np.flatnonzero(counts[cuts:]):
-        rounds.append(Round(int(counts[cuts + j]), f"far out in {layout.name(j)}"))
-    for cut, count in zip(rule.cuts, counts.tolist(), strict=False):
-        if cut.radial:
-            rounds.append(Round(count, "far from the centre"))
-        else:
-            direction = cut.axis
-            if rule.frame.unit is not None:
-                direction = direction * rule.frame.unit
-                direction /= np.linalg.norm(direction)
-            rounds.append(Round(count, f"along {_in_words(direction, layout)}", direction))
-    return tuple(step for step in rounds if step.removed)
+def estimate(
+    rows: Rows, layout: Layout, options: Options, weights: Vector | None, fit: Fit | None = None
+) -> RobustMeanResult:
+    """Estimate the mean of rows that have been checked. `fit` replaces the default's own."""
+    if options.buckets is not None:
+        return _median_of_means(rows, layout, options, weights)
+    (n, d), method, rng = rows.shape, options.weigher, generator(options.rng)
+    share, scale = options.share(n), options.scale_for(layout)
+    if method:
+        method.check_size(n, d)
+
+    if options.default_cuts and fit is None:
+        fit, scan = fit_and_scan(rows, share, scale == "shared", rng, weights)
+    else:
+        fit = fit or _prune(rows, options, share, scale == "shared")
+        scan = rows.scan(fit.rule, weights)
+    work = Work(rows, layout, scale, weights, share, options.sigma, fit, scan)
+
+    kept = scan.verdict.reasons == KEPT
+    if method and kept.any():
+        frame = fit.rule.frame
+        sigma = options.sigma and options.sigma / (
+            1 if frame.unit is None else float(frame.unit[0])
+        )
+        problem = Problem(rows, frame, kept.astype(np.float64), share, sigma, rng)
+        lossless = not options.default_cuts or bool(kept.all())
+        work = replace(work, weighing=weigh(method, problem, scan.verdict, lossless))
+    return assemble(work)
 
 
-def _in_words(direction: Vector, layout: Layout) -> str:
-    """Spell out the largest terms of a direction."""
-    count, sizes, terms = min(LEADING_COLUMNS, len(direction)), np.abs(direction), []
-    for _ in range(count):
-        terms.append(int(sizes.argmax()))
-        sizes[terms[-1]] = -1
-    text = " ".join(f"{direction[j]:+.2f} {layout.name(j)}" for j in terms)
-    return text + " ..." * (len(direction) > count)
+def _prune(rows: Rows, options: Options, share: float, shared: bool) -> Fit:
+    """Remove only what is certainly bad: infinite rows, and those that `sigma` rules out."""
+    rule = plain_rule(rows, shared)
+    if options.sigma is not None and options.prefilter is None:
+        unit = 1 if rule.frame.unit is None else rule.frame.unit
+        rule = replace(rule, reach=prune_reach(options.sigma, share, *rows.shape) / unit)
+    return Fit(rule)
+
+
+def _median_of_means(
+    rows: Rows, layout: Layout, options: Options, weights: Vector | None
+) -> RobustMeanResult:
+    """Estimate from the means of random buckets, and hand each bucket's fate to its rows."""
+    n, stated, rng = rows.shape[0], options.contamination or 0, generator(options.rng)
+    count = options.buckets
+    if count == "auto":
+        count = bucket_count(n, stated, options.failure_probability)
+    assert isinstance(count, int | np.integer)
+    if count > n:
+        raise ValueError(f"buckets must be at most the {n:,} rows, got {count:,}.")
+    if (share := bucket_share(n, count, stated)) >= 0.5:
+        raise ValueError(
+            f"{stated * n:,.0f} bad rows could spoil half of {count:,} buckets. "
+            f"Pass buckets='auto', or more than {2 * stated * n:,.0f}."
+        )
+    inner = replace(
+        options,
+        contamination=None if options.contamination is None else share,
+        sigma=options.sigma and options.sigma / (n // count) ** 0.5,
+        failure_probability=None,
+        buckets=None,
+        rng=rng,
+    )
+    if count == n:
+        result = estimate(rows, layout, inner, weights)
+        return replace(
+            result, notes=(*result.notes, "Each bucket is one row: nothing was bucketed.")
+        )
+
+    means, bucket = bucket_means(rows, count, rng, weights)
+    masses = np.ones(n) if weights is None else weights
+    sizes = np.bincount(bucket, masses)
+    result = estimate(ArrayRows(means), layout, inner, sizes)
+    totals = rows.scan(result._rule, weights).totals
+    return replace(
+        result,
+        plain_mean=layout.wrap(totals.plain_mean()),
+        missing=layout.wrap_counts(totals.missing),
+        weights=masses
+        * np.divide(result.weights, sizes, where=sizes > 0, out=np.zeros(count))[bucket],
+        outliers=result.outliers[bucket],
+        scores=result.scores[bucket],
+        dropped_cells=np.argwhere(_cell_mask(result, count, layout)[bucket]),
+        group=result.group and replace(result.group, rows=result.group.rows[bucket]),
+        notes=(
+            *result.notes,
+            f"The rows were averaged in {count:,} buckets, which the rounds count.",
+        ),
+        _scores_new_rows=False,
+        _map=None,
+    )
+
+
+def _cell_mask(result: RobustMeanResult, count: int, layout: Layout) -> Any:
+    mask = np.zeros((count, layout.width if len(result.dropped_cells) else 0), dtype=bool)
+    mask[tuple(result.dropped_cells.T)] = True
+    return mask

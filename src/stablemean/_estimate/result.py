@@ -1,16 +1,23 @@
 """What `robust_mean` returns."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from stablemean._arrays import Index, Mask, Vector
 from stablemean._estimate.blame import Blame, blame
+from stablemean._estimate.certify import Earned
 from stablemean._estimate.inputs import Layout, as_rows
+from stablemean._estimate.interval import Uncertainty
 from stablemean._estimate.options import Scale
+from stablemean._methods.sketches import Map, Profile
 from stablemean._methods.status import Status
 from stablemean._rows import Rows, Rule
+from stablemean.theory._certificates import Certificate
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 VALUES_SHOWN = 6
 ROUNDS_SHOWN = 8
@@ -32,7 +39,8 @@ class Round:
 
     removed: float
     description: str
-    direction: Vector | None = None
+    direction: Vector | None = field(default=None, repr=False)
+    _profile: Profile | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,10 +92,49 @@ class RobustMeanResult:
     scale: Scale
     _rule: Rule
     _layout: Layout
+    _uncertainty: Uncertainty
+    _earned: Earned
+    _map: Map | None
+    _scores_new_rows: bool
+
+    def interval(self, level: float = 0.95) -> tuple[Any, Any]:
+        """Return a confidence interval for each column's mean, as (low, high).
+
+        It allows for skew, and for a few flagged rows that may be a real tail. It does not allow
+        for bad rows that stayed in, nor for the bias of a method that spends its whole budget.
+        """
+        low, high = self._uncertainty.interval(level)
+        return self._layout.wrap(low), self._layout.wrap(high)
+
+    def certificate(self, *, sigma: float | None = None) -> Certificate:
+        """Bound the distance to the clean sample's mean, by the best bound that the run earned.
+
+        Args:
+            sigma: A bound on the clean *sample's* deviation in any direction, in place of the one
+                that follows from the run's `sigma`. With neither, no finite bound exists, and the
+                one returned is conditional on the clean rows spreading no more than the kept ones.
+        """
+        return self._earned.certificate(sigma)
 
     def score(self, X: Any) -> Vector:
         """Score new rows by the fitted cuts: above 1 if such a row would have been flagged."""
+        if not self._scores_new_rows:
+            raise ValueError(
+                "Only the default method, without sigma or buckets, can score new rows: "
+                "the others weigh the rows that they were given."
+            )
         return self._rows_like_input(X).scan(self._rule).verdict.scores
+
+    def plot(self) -> "Figure":
+        """Draw how far each mean moved, the rows on the two top directions, and each round's cut."""
+        from stablemean._report.charts import overview
+
+        return overview(self)
+
+    def _repr_html_(self) -> str:
+        from stablemean._report.page import notebook_view
+
+        return notebook_view(self)
 
     def explain(self, X: Any) -> Blame:
         """Give the reason for each outlier and the cell most to blame. `X` is the input again."""

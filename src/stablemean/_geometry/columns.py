@@ -1,6 +1,6 @@
 """Geometries whose axes are plain directions in the space of columns."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -9,8 +9,8 @@ from stablemean._geometry import eigen
 from stablemean._geometry.protocol import Spectrum
 from stablemean._rows import Frame, Rows
 
-ROUNDING = 1e-12
-LIGHT_SHARE = 0.9
+ROUNDING = 1e-12  # A weight that changed by less than this share of itself did not change.
+LIGHT_SHARE = 0.9  # Subtracting rows that held more of the variance would leave much noise.
 
 
 class KrylovGeometry:
@@ -24,11 +24,16 @@ class KrylovGeometry:
         return np.sqrt(self._rows.squared_norms(self._frame), dtype=np.float64)
 
     def spectrum(self, weights: Vector, count: int) -> Spectrum:
-        def covariance(axes: Matrix) -> Matrix:
-            projections = self.project(axes)
-            return self.blend((projections - (projections @ weights)[:, None]) * weights)
-
+        covariance = partial(self._apply_covariance, weights)
         return Spectrum(*eigen.of_operator(covariance, self._rows.shape[1], count))
+
+    def exponential(self, weights: Vector, rate: float) -> Matrix:
+        covariance = partial(self._apply_covariance, weights)
+        return eigen.sketch_exponential(covariance, self._rows.shape[1], rate)
+
+    def _apply_covariance(self, weights: Vector, axes: Matrix) -> Matrix:
+        projections = self.project(axes)
+        return self.blend((projections - (projections @ weights)[:, None]) * weights)
 
     def blend(self, mixtures: Matrix) -> Matrix:
         return self._rows.combine(self._frame, mixtures)
@@ -53,6 +58,9 @@ class CovarianceGeometry(KrylovGeometry):
         mean = self.blend(weights[None])
         return Spectrum(*eigen.of_matrix(self._moments(weights) - mean.T * mean, count))
 
+    def exponential(self, weights: Vector, rate: float) -> Matrix:
+        return eigen.root_of_exponential(*self.spectrum(weights, self._rows.shape[1]), rate)
+
     def _moments(self, weights: Vector) -> Matrix:
         """Return the second moments: from the last full product, if only a few rows have gone."""
         if self._last is not None:
@@ -60,7 +68,6 @@ class CovarianceGeometry(KrylovGeometry):
             growth = ratio(weights, before).max()
             lost = growth * before - weights
             changed = np.flatnonzero(np.abs(lost) > ROUNDING * weights)
-            # Subtracting rows that held most of the variance would leave only noise.
             light = lost @ self.radii**2 < LIGHT_SHARE * growth * moments.trace()
             if light and 0 < len(changed) < len(weights) / 4 and (lost[changed] > 0).all():
                 gone = self._rows.take(changed).gram(self._frame, lost[changed], "columns")

@@ -28,6 +28,9 @@ class GramGeometry:
         mixtures -= mixtures.sum(axis=1, keepdims=True) * weights
         return Spectrum(variances[:real], ratio(mixtures, self.lengths(mixtures)[:, None]))
 
+    def exponential(self, weights: Vector, rate: float) -> Matrix:
+        return eigen.root_of_exponential(*self.spectrum(weights, len(weights)), rate)
+
     def blend(self, mixtures: Matrix) -> Matrix:
         return mixtures
 

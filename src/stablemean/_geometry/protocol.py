@@ -26,6 +26,9 @@ class Geometry(Protocol):
     def spectrum(self, weights: Vector, count: int) -> Spectrum:
         """Return up to `count` eigenpairs of the covariance under weights that sum to 1."""
 
+    def exponential(self, weights: Vector, rate: float) -> Matrix:
+        """Return axes A such that A.T @ A is about exp(rate * (covariance / top eigenvalue - 1))."""
+
     def blend(self, mixtures: Matrix) -> Matrix:
         """Return the axes mixtures @ Z."""
 

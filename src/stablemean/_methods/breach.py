@@ -7,8 +7,9 @@ import numpy as np
 from stablemean._arrays import Index, Mask, Matrix, Vector, middle, ratio
 from stablemean._geometry import Geometry
 from stablemean._methods.columns import Columns
+from stablemean._methods.sketches import Profile
 from stablemean._methods.tail import CLEARANCE, Manner, Standard, Tails
-from stablemean._rows import Cut
+from stablemean._rows import Cut, Ranking
 
 DIRECTIONS = 12  # Bad rows can hide below the clean rows' own leading directions.
 FEW_ROWS = 30  # The clearance doubles at this few rows, for a distance along one column.
@@ -16,6 +17,14 @@ NOISE_ROWS = 4  # A cut outweighs this many of the farthest rows left: any row i
 AIMED_CLEARANCE = 6  # A direction aimed at rows flatters them, so they must lie this far out.
 ALIGNMENT = 0.5  # The least cosine between a cut's direction and the way it moves the mean.
 OUTER_SHARE = 0.1  # The rows by which to tell whether the radius is one direction in disguise.
+STRUCTURE = 3  # A direction with this many times the average variance is no accident.
+SUBCLASS_RADII, SUBCLASS_CLEARANCE = (
+    1.3,
+    5,
+)  # Along it, a cut starts this many radii or deviations out.
+MEDIAN_SQUARE = 0.455  # Of a standard normal.
+RANKED_COLUMNS = 4096  # Wider rows are ranked by their plain length, to save a pass.
+LEAST_COUNTED = 0.01  # Discounting a direction further would leave mostly rounding error.
 LIFTED_CELLS = 2**22  # Directions are expressed in columns this many numbers at a time.
 
 
@@ -25,6 +34,7 @@ class Breach(NamedTuple):
     cut: Cut | Vector
     rows: Mask
     affordable: bool
+    profiles: dict[int, Profile]  # By column for a reach; the cut's own is at -1.
 
 
 class Search:
@@ -43,48 +53,61 @@ class Search:
         masses = kept if counts is None else kept * counts
         self.weights: Vector = masses / masses.sum()
         self.spectrum = geometry.spectrum(self.weights, DIRECTIONS)
+        # After the eigenvectors: from the medians to the mean, and towards the farthest rows.
+        extra = geometry.blend(np.array([self.weights, self._farthest_group()]))
+        self.axes = np.vstack([self.spectrum.axes, ratio(extra, geometry.lengths(extra)[:, None])])
+        self.projections = geometry.project(self.axes).astype(np.float64, copy=False)
 
     def strongest(self, budget: float) -> Breach | None:
-        """Return the strongest cut within the budget, or else a separate group that exceeds it.
+        """Run the tail test along each axis, and last on the radius.
 
-        The tail test runs on the leading eigenvectors, the direction from the medians to the mean,
-        the direction of the farthest rows, and the radius, in that order.
+        Return the strongest cut within the budget, or else a separate group that exceeds it.
         """
-        geometry, kept, unit = self.geometry, self.kept, self.columns.frame.unit
-        extra = geometry.blend(np.array([self.weights, self._farthest_group()]))
-        axes = np.vstack([self.spectrum.axes, ratio(extra, geometry.lengths(extra)[:, None])])
-        projections = geometry.project(axes).astype(np.float64, copy=False)
-        offsets = middle(projections[:, kept])
-        distances = np.vstack([np.abs(projections - offsets[:, None]), geometry.radii])
+        kept, radius = self.kept, len(self.axes)
+        offsets = middle(self.projections[:, kept])
+        distances = np.vstack([np.abs(self.projections - offsets[:, None]), self.geometry.radii])
         live = distances[:, kept]
-        tails = Tails(live, self.counts, noise=NOISE_ROWS * np.sort(live[-1])[-2::-1] ** 2)
+        tails = Tails(live, self.counts, noise=NOISE_ROWS * np.sort(live[radius])[-2::-1] ** 2)
         if not len(tails.suspects):
             return None
 
-        standard, directions = self._standard(tails.suspects, axes, live, budget)
+        standard, directions = self._standard(tails.suspects, live, budget)
         found = tails.strongest(self.manner, standard)
-        per_unit = np.broadcast_to(1.0, len(self.columns.variances)) if unit is None else 1 / unit
         for i in np.lexsort((-found.strength, ~found.affordable)):
             if not (found.affordable[i] or found.separate[i]):
                 continue
             series, threshold = tails.suspects[i], float(found.threshold[i])
             rows = kept & (distances[series] > threshold)
-            if series == len(axes):
-                return Breach(Cut(per_unit, threshold, radial=True), rows, found.affordable[i])
-            if self._is_aligned(rows, projections[series]):
-                direction = directions.get(series)
-                if direction is None:
-                    direction = geometry.directions(axes[[series]])[0]
-                cut = Cut(
-                    direction if unit is None else direction / unit,
-                    threshold,
-                    float(offsets[series]),
-                )
-                return Breach(cut, rows, found.affordable[i])
+            if series == radius:
+                cut = Cut(np.broadcast_to(1.0, len(self.columns.variances)), threshold, radial=True)
+            elif self._is_aligned(rows, self.projections[series]):
+                if series not in directions:
+                    directions[series] = self.geometry.directions(self.axes[[series]])[0]
+                cut = Cut(directions[series].copy(), threshold, float(offsets[series]))
+            else:
+                continue
+            return Breach(cut, rows, found.affordable[i], {-1: tails.profile(series, threshold)})
         return None
 
+    def ranking(self, shared: bool) -> Ranking:
+        """Choose the length by which to rank the kept rows.
+
+        In a table, each column counts by its deviation. In a shared space, the leading directions
+        count no more than the last of them: rows differ along those anyway.
+        """
+        radii, (variances, axes) = self.geometry.radii[self.kept], self.spectrum
+        typical = float(middle(radii[radii > 0])) if radii.any() else 1.0
+        if not shared:
+            return Ranking(typical, ratio(1, self.columns.variances - self.columns.tied_variances))
+        if len(self.columns.variances) > RANKED_COLUMNS:
+            return Ranking(typical)
+        counted = np.maximum(ratio(variances[-1], variances), LEAST_COUNTED)
+        return Ranking(
+            typical, None, np.sqrt(1 - counted)[:-1, None] * self.geometry.directions(axes[:-1])
+        )
+
     def _standard(
-        self, suspects: Index, axes: Matrix, distances: Matrix, budget: float
+        self, suspects: Index, distances: Matrix, budget: float
     ) -> tuple[Standard, dict[int, Vector]]:
         """Set the evidence that each suspect series needs. Return also some of their directions.
 
@@ -93,7 +116,7 @@ class Search:
         credits tied cells with their column's size, so that a rare flag stands out no more than a
         common one.
         """
-        columns = self.columns
+        columns, axes = self.columns, self.axes
         along = suspects[suspects < len(axes)]
         focus, floor, directions = [], [], {}
         step = max(1, LIFTED_CELLS // len(columns.variances))
@@ -106,7 +129,9 @@ class Search:
             if not start:
                 directions = dict(zip(batch, lifted, strict=True))
         factor = list(ratio(middle(distances[along]), middle(distances[-1])) ** 2)
+        subclass = [self._subclass_clearance(share) for share in factor]
         if len(along) < len(suspects):
+            subclass.append(0)
             shares = ratio(columns.variances, columns.variances.sum())
             focus.append(shares @ shares)
             floor.append(shares @ columns.tied_variances)
@@ -119,8 +144,19 @@ class Search:
             few=FEW_ROWS * focused,
             floor=np.maximum(np.sqrt(floor), columns.peak / CLEARANCE),
             clearance=AIMED_CLEARANCE * (suspects == len(axes) - 1),
+            loose_clearance=subclass,
         )
         return standard, directions
+
+    def _subclass_clearance(self, factor: float) -> float:
+        """Ask for more clearance along a direction in which the other rows spread widely too.
+
+        That is where natural sub-classes lie, within about a row's length of one another.
+        """
+        share = factor / MEDIAN_SQUARE
+        if share * np.count_nonzero(self.columns.variances) < STRUCTURE:
+            return 0
+        return min(SUBCLASS_RADII / share**0.5, SUBCLASS_CLEARANCE)
 
     def _farthest_group(self) -> Vector:
         """Return the mixture that leads from the mean to the rows around the farthest one.

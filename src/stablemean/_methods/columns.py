@@ -1,5 +1,6 @@
 """Step 2 of the default: each column's centre and size, and in a table its far cells."""
 
+from collections import ChainMap
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from stablemean._arrays import Mask, Matrix, Vector, middle, ratio
 from stablemean._methods.order import SortedColumns
+from stablemean._methods.sketches import Profile
 from stablemean._methods.tail import COLUMN, Standard, Tails
 from stablemean._rows import Frame, Rows, Screen
 
@@ -39,9 +41,10 @@ class Columns:
 class Far(NamedTuple):
     """What the tail test found in the columns of a table."""
 
-    reach: Vector  # The deviation past which a cell is far, or infinity.
+    reach: Vector  # The |z| past which a cell is far, or infinity.
     group_reach: Vector  # The same for a separate group that is too large to cut.
     group_mass: Vector  # The rows in that group, or 0.
+    profiles: dict[int, Profile]  # Of the columns that have far cells.
 
 
 def describe_space(
@@ -60,12 +63,12 @@ def describe_space(
     def describe(cells: Matrix, columns: slice) -> _Block:
         sound = _sound(cells, columns, screen, kept)
         seen = sound if sample is None else sound[sample]
-        centre, size, untied = _quartiles(seen)
+        centre, size, untied = quartiles(seen)
         if sample is not None:
             unsure = untied < len(sample) - 1
             untied[:] = n - 1
             if unsure.any():
-                centre[unsure], size[unsure], untied[unsure] = _quartiles(sound[:, unsure])
+                centre[unsure], size[unsure], untied[unsure] = quartiles(sound[:, unsure])
         distances = seen - centre
         peaks = np.fmax.reduce(np.abs(distances, out=distances), axis=1, initial=0)
         return _Block(centre, size, untied, peaks)
@@ -109,7 +112,7 @@ def describe_table(
         distances = np.abs(offsets)
         tails = Tails(distances, counts)
         width, suspects = len(median), tails.suspects
-        far = Far(np.full(width, np.inf), np.full(width, np.inf), np.zeros(width))
+        far = Far(np.full(width, np.inf), np.full(width, np.inf), np.zeros(width), {})
         count = np.zeros(width, dtype=np.intp)
         if len(suspects) and allowance:
             # Most of a sparse column's values must stay, but one may go from five rows or more.
@@ -119,6 +122,8 @@ def describe_table(
             found = tails.strongest(COLUMN, Standard(budget, doubt=1, few=few))
             cut = found.affordable
             count[suspects[cut]], far.reach[suspects[cut]] = found.count[cut], found.threshold[cut]
+            for j in suspects[cut]:
+                far.profiles[columns.start + j] = tails.profile(j, far.reach[j])
             group = found.separate & ~cut & (2 * tails.untied[suspects] >= n)
             far.group_reach[suspects[group]] = found.threshold[group]
             far.group_mass[suspects[group]] = found.mass[group]
@@ -136,10 +141,12 @@ def describe_table(
         _tied(variances, untied, n),
         float(middle(peaks)),
     )
-    return columns, Far(*map(np.concatenate, zip(*fars, strict=True)))
+    *limits, profiles = zip(*fars, strict=True)
+    reach, group_reach, group_mass = map(np.concatenate, limits)
+    return columns, Far(reach / unit, group_reach / unit, group_mass, dict(ChainMap(*profiles)))
 
 
-def _quartiles(cells: Matrix) -> tuple[Vector, Vector, Any]:
+def quartiles(cells: Matrix) -> tuple[Vector, Vector, Any]:
     """Return each column's median, the size of its deviations, and how many are not zero."""
     ordered = SortedColumns(cells)
     last, half, eighth = ordered.present - 1, ordered.present // 2, ordered.present // 8

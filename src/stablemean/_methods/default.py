@@ -1,13 +1,17 @@
 """The default method: a spectral filter whose threshold the data sets itself."""
 
+from collections.abc import Mapping
+from dataclasses import replace
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
 
-from stablemean._arrays import Mask, Vector, middle
-from stablemean._methods.examiners import Findings, SpaceExaminer, TableExaminer
+from stablemean._arrays import Mask, Vector
+from stablemean._methods.examiners import Findings, SpaceExaminer, TableExaminer, Trace
 from stablemean._methods.impossible import screen
 from stablemean._methods.loop import run_filter
+from stablemean._methods.sketches import Map, Profile, thinned_map
 from stablemean._methods.status import Status
 from stablemean._rows import Cut, Frame, Rows, Rule
 
@@ -25,9 +29,11 @@ class Fit(NamedTuple):
     """The rule that the default found, and what it leaves of the rows that it saw."""
 
     rule: Rule
-    kept: Mask
+    kept: Mask | None = None
     variance: float = 0.0  # Their largest, in the frame's units.
     group: Group | None = None
+    profiles: Mapping[int, Profile] = MappingProxyType({})
+    map: Map | None = None
 
 
 def fit(
@@ -55,18 +61,36 @@ def fit(
 
     run = run_filter(start, lambda w: examiner(w > 0, w.sum() - least), stop, cut)
 
-    kept, last, cuts = run.weights > 0, run.evidence, [step.trace for step in run.steps]
-    reaches = [reach for reach in cuts if not isinstance(reach, Cut)]
-    radii = last.radii[kept & (last.radii > 0)]
-    rule = Rule(
-        last.frame,
-        width=d,
-        cuts=tuple(cut for cut in cuts if isinstance(cut, Cut)),
-        reach=np.min(reaches, axis=0) if reaches else None,
-        radius=float(middle(radii)) if len(radii) else 1.0,
-    )
+    kept, last = run.weights > 0, run.evidence
+    assert last.search and examiner.first_view is not None
+    cuts, reach, profiles = _gather([step.trace for step in run.steps], last.frame)
     group = None
     if last.breach and isinstance(last.breach.cut, Cut):
         needed = sum(step.removed for step in run.steps) + run.weights @ last.breach.rows
         group = Group(last.breach.cut, needed / total) if needed <= spare else None
-    return Fit(rule, kept, last.variance, group)
+    return Fit(
+        Rule(last.frame, d, cuts, reach, last.search.ranking(shared)),
+        kept,
+        float(last.search.spectrum.variances[0]),
+        group,
+        profiles,
+        thinned_map(examiner.first_view, kept),
+    )
+
+
+def _gather(
+    traces: list[Trace], frame: Frame
+) -> tuple[tuple[Cut, ...], Vector | None, dict[int, Profile]]:
+    """Express the rounds' cuts in the last frame's units. Profiles are keyed by `Verdict` reason."""
+    cuts: list[Cut] = []
+    reach, profiles = None, {}
+    count = sum(isinstance(trace.cut, Cut) for trace in traces)
+    for cut, unit, shown in traces:
+        growth = None if unit is frame.unit else np.divide(frame.unit, unit)  # type: ignore[arg-type]
+        if isinstance(cut, Cut):
+            profiles[len(cuts)] = shown[-1]
+            cuts.append(cut if growth is None else replace(cut, axis=cut.axis * growth))
+        else:
+            profiles |= {count + column: profile for column, profile in shown.items()}
+            reach = np.minimum(np.inf if reach is None else reach, cut / growth)
+    return tuple(cuts), reach, profiles

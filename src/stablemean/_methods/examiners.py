@@ -5,25 +5,34 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stablemean._arrays import Mask, Vector
+from stablemean._arrays import Mask, Matrix, Vector
 from stablemean._geometry import Geometry, geometry_of
 from stablemean._methods.breach import Breach, Search
 from stablemean._methods.columns import Columns, Far, describe_space, describe_table
+from stablemean._methods.sketches import Profile
 from stablemean._methods.tail import SPACE, TABLE, Manner
 from stablemean._rows import KEPT, Cut, Frame, Rows, Rule, Screen
 
 
+class Trace(NamedTuple):
+    """What is remembered of a round."""
+
+    cut: Cut | Vector
+    unit: Vector | None  # Of the frame in which the cut was made.
+    profiles: dict[int, Profile]
+
+
 class Findings(NamedTuple):
-    """The strongest breach among the kept rows, if any, and how those rows lie."""
+    """The strongest breach among the kept rows, if any. Far cells are found without a search."""
 
     breach: Breach | None
     frame: Frame
-    radii: Vector
-    variance: float
+    search: Search | None = None
 
     @property
-    def trace(self) -> Cut | Vector | None:
-        return self.breach and self.breach.cut
+    def trace(self) -> Trace:
+        assert self.breach
+        return Trace(self.breach.cut, self.frame.unit, self.breach.profiles)
 
 
 @dataclass
@@ -33,13 +42,15 @@ class _Examiner:
     counts: Vector | None
     allowance: float  # The share of one column's cells that may be far.
     rng: np.random.Generator
+    first_view: Matrix | None = None  # The rows on the top two directions, before any is cut along.
 
     def _search(
         self, geometry: Geometry, columns: Columns, manner: Manner, kept: Mask, budget: float
     ) -> Findings:
         search = Search(geometry, columns, manner, kept, self.counts)
-        variance = float(search.spectrum.variances[0])
-        return Findings(search.strongest(budget), columns.frame, geometry.radii, variance)
+        if self.first_view is None:
+            self.first_view = search.projections[: min(2, len(search.spectrum.axes))]
+        return Findings(search.strongest(budget), columns.frame, search)
 
 
 class SpaceExaminer(_Examiner):
@@ -71,7 +82,7 @@ class TableExaminer(_Examiner):
         if np.isfinite(far.reach).any():
             lost = self._beyond(frame, far.reach) & kept
             if 0 < (lost.sum() if self.counts is None else self.counts @ lost) <= budget:
-                return Findings(Breach(far.reach, lost, True), frame, np.empty(0), np.nan)
+                return Findings(Breach(far.reach, lost, True, far.profiles), frame)
             if first:  # Far cells are this table's nature, as in class probabilities.
                 self.allowance = 0
                 return self(kept, budget)
@@ -84,7 +95,7 @@ class TableExaminer(_Examiner):
             return None
         column = np.where(far.group_mass > 0, far.group_mass, np.inf).argmin()
         reach = np.where(np.arange(len(far.reach)) == column, far.group_reach, np.inf)
-        return Breach(Cut(1 / reach, threshold=1), self._beyond(frame, reach) & kept, False)
+        return Breach(Cut(1 / reach, threshold=1), self._beyond(frame, reach) & kept, False, {})
 
     def _beyond(self, frame: Frame, reach: Vector) -> Mask:
         return self.rows.scan(Rule(frame, len(reach), reach=reach)).verdict.reasons != KEPT

@@ -30,7 +30,12 @@ def fit_and_scan(
 
     seen = sample = np.sort(rng.choice(n, SAMPLE_ROWS, replace=False))
     extreme = np.empty(0, dtype=np.intp)
-    found = fit(rows.take(sample), None, contamination, shared, rng)
+
+    def fit_seen(counts: Vector | None) -> Fit:
+        found = fit(rows.take(seen), counts, contamination, shared, rng)
+        return found._replace(map=found.map and found.map._replace(rows=seen[found.map.rows]))
+
+    found = fit_seen(None)
     scan = rows.scan(found.rule, weights)
     for _ in range(REFITS):
         fresh = _most_extreme(scan.verdict, seen, extreme)
@@ -41,7 +46,7 @@ def fit_and_scan(
         counts = np.where(
             np.isin(seen, extreme), 1, (n - len(extreme)) / (len(seen) - len(extreme))
         )
-        again = fit(rows.take(seen), counts, contamination, shared, rng)
+        again = fit_seen(counts)
         if _agree(again, found, scan.verdict.reasons[seen] == KEPT):
             return found._replace(group=found.group if again.group else None), scan
         found, scan = again, rows.scan(again.rule, weights)

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stablemean._arrays import Index, Mask, Matrix, Vector, ratio
+from stablemean._methods.sketches import Profile
 
 SLACK = 1.5  # Markov's bound is taken on this multiple of the variance; less cuts clean tails.
 CLEARANCE = 3  # No cut starts nearer than this many deviations.
@@ -22,8 +23,10 @@ VALLEY_ROWS = 20  # Fewer rows cannot show that they are denser than the ground 
 VALLEY_DEPTH = 6  # A group is this many times denser than its valley. A tail only thins out.
 VALLEY_DISTANCE = 5  # The middle of such a group lies this many deviations out.
 BELL = (2.4, 4)  # The kurtosis of a rest with one hump. Lumpy data has natural valleys.
+TIGHT = 0.25  # A group with its quartiles this many deviations apart is near-copies, not a class.
 RUNAWAY, RUNAWAY_ROWS = 30, 10  # This many rows this many deviations out are not mere skew.
 CLEAR_GAP = 1.5  # A group that starts this many times further out than the rest ends is separate.
+PROFILE_STEPS = np.linspace(0, 1, 200)
 NEGLIGIBLE = 1e-150  # Squares this far below the largest would underflow when squared again.
 
 
@@ -49,6 +52,7 @@ class Standard(NamedTuple):
     few: ArrayLike  # A deviation taken from this few values is unsure: the clearance doubles.
     floor: ArrayLike = 0.0  # The least deviation that the rest is credited with.
     clearance: ArrayLike = 0.0  # Where it is more than the manner's.
+    loose_clearance: ArrayLike = 0.0  # The same, for a group that is not tight.
 
 
 class Breaches(NamedTuple):
@@ -112,11 +116,20 @@ class Tails:
         """Return each series's root mean square without its zeros and its `count` largest."""
         return np.sqrt(self._second[np.arange(len(count)), count]) * self._unit[:, 0]
 
+    def profile(self, series: int, threshold: float) -> Profile:
+        """Summarise one series, closely in its tail."""
+        mass = self._mass[series if len(self._mass) > 1 else 0]
+        ranks = (len(mass) ** PROFILE_STEPS).astype(np.intp) - 1
+        return Profile(
+            self._t[series, ranks] * self._unit[series], mass[ranks] / mass[-1], threshold
+        )
+
     def strongest(self, manner: Manner, standard: Standard) -> Breaches:
         """Find the strongest cut that meets the standard in each suspect."""
         series = self.suspects
-        budget, doubt, few, floor, clearance = (np.reshape(term, (-1, 1)) for term in standard)
-        clearance = np.maximum(clearance, manner.clearance)
+        budget, doubt, few, floor, clearance, loose_clearance = (
+            np.reshape(term, (-1, 1)) for term in standard
+        )
         most = self._share.shape[1]
         k, t, unit = np.arange(1, most + 1), self._t[series], self._unit[series]
         mass = self._mass if len(self._mass) == 1 else self._mass[series]
@@ -136,8 +149,11 @@ class Tails:
         margin = 1 + doubt * np.where(
             level, LEVEL_DOUBT, np.where(kurtosis < BELL[1], manner.light_doubt, 1)
         )
+        spread = at(1 / 4) - at(3 / 4)
+        loose = (spread**2 > TIGHT**2 * second) | (edge - beyond < spread)
+        clearance = np.maximum(np.maximum(clearance, manner.clearance), loose * loose_clearance)
         if manner.valley_gap < np.inf:
-            spacing = (at(1 / 4) - at(3 / 4)) / (k / 2)
+            spacing = spread / (k / 2)
             valley = (edge - beyond) / (k / 10 + 1) > VALLEY_DEPTH * spacing
             valley &= (spacing > 0) & (k >= VALLEY_ROWS) & (edge > manner.valley_gap * beyond)
             valley &= at(1 / 2) ** 2 > VALLEY_DISTANCE**2 * second

@@ -2,7 +2,7 @@
 
 from stablemean._rows.frame import Frame, Screen
 from stablemean._rows.protocol import Rows
-from stablemean._rows.rule import IMPOSSIBLE, KEPT, Cut, Rule, Verdict
+from stablemean._rows.rule import IMPOSSIBLE, KEPT, Cut, Ranking, Rule, Verdict
 from stablemean._rows.scan import Scan, Totals
 from stablemean._rows.threads import cores
 from stablemean._rows.tiled import ArrayRows
@@ -13,6 +13,7 @@ __all__ = [
     "ArrayRows",
     "Cut",
     "Frame",
+    "Ranking",
     "Rows",
     "Rule",
     "Scan",

@@ -1,7 +1,7 @@
 """What one pass over the data yields, and the work that it does on each block."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,20 +9,24 @@ from stablemean._arrays import Index, Mask, Matrix, Vector
 from stablemean._rows.frame import Block, Frame, product
 from stablemean._rows.rule import Verdict
 
+SKEW_CELLS = 2**24  # Larger inputs skip the third moments, which cost a sixth of a pass.
+
 
 class Totals(NamedTuple):
-    """Sums per column. Those of blocks of rows add up, and those of blocks of columns line up."""
+    """Weighted sums per column. One number may stand for all the columns."""
 
-    weight: Vector  # Of the cells that enter the mean.
-    sum: Vector  # Of their standardised values, weighted.
-    plain_weight: Vector  # Of all the cells that are not missing.
-    plain_sum: Vector  # Of their raw values, weighted.
-    missing: Vector
+    weight: Any  # Of the cells that enter the mean,
+    sum: Vector  # their standardised values,
+    squares: Vector  # the squares of those,
+    cubes: Any  # and the cubes, or NaN if they were skipped.
+    plain_weight: Any  # Of all the cells that are not missing,
+    plain_sum: Vector  # and their raw values.
+    missing: Any
 
     @np.errstate(invalid="ignore")
     def mean(self, frame: Frame) -> Vector:
         """Return each column's mean in its own units, or NaN if no cell entered it."""
-        shift = self.sum / self.weight
+        shift = np.divide(self.sum, self.weight, dtype=np.float64)
         if frame.unit is not None:
             shift *= frame.unit
         return np.add(shift, frame.centre, out=shift)  # type: ignore[arg-type]
@@ -31,6 +35,11 @@ class Totals(NamedTuple):
     def plain_mean(self) -> Vector:
         """Return the mean of all the cells that are not missing."""
         return self.plain_sum / self.plain_weight
+
+    @np.errstate(all="ignore")
+    def plus(self, other: "Totals") -> "Totals":
+        """Add the totals of other rows."""
+        return Totals(*(np.add(a, b, dtype=np.float64) for a, b in zip(self, other, strict=True)))
 
 
 class Scan(NamedTuple):
@@ -41,31 +50,45 @@ class Scan(NamedTuple):
     dropped: Index  # The (row, column) of each impossible cell in a kept row.
 
 
+@np.errstate(all="ignore")  # The plain mean is allowed to be infinite.
 def total(
-    frame: Frame, cells: Matrix, block: Block, columns: slice, kept: Mask, weights: Vector
-) -> Matrix:
-    """Sum one block. The result's rows are the fields of `Totals`."""
+    frame: Frame,
+    cells: Matrix,
+    block: Block,
+    squares: Matrix,
+    columns: slice,
+    weights: tuple[Vector, Vector],
+    skew: bool,
+) -> Totals:
+    """Sum one block, given the weights of its rows in the mean and in the plain mean."""
     assert frame.centre is not None
-    z = block.z
-    both = np.array([weights * kept, weights], dtype=z.dtype)
-    sums = np.zeros((len(Totals._fields), z.shape[1]))
-    totals = Totals(*sums)
-    totals.weight[:], totals.plain_weight[:] = both.sum(axis=1, dtype=np.float64)
-    totals.sum[:], totals.plain_sum[:] = product(both, z)
+    z, (kept, every) = block.z, weights
+    weight, plain_weight, missing = kept.sum(), every.sum(), np.float64(0)
     if block.missing is not None:
-        present = np.vstack([both, np.ones_like(both[0])]) @ ~block.missing
-        totals.weight[:], totals.plain_weight[:] = present[:2]
-        totals.missing[:] = len(z) - present[2]
+        present = product([kept, every, np.ones(len(z))], (~block.missing).astype(z.dtype))
+        weight, plain_weight, missing = present[0], present[1], len(z) - present[2]
+    first, plain = product(weights, z)
     if block.impossible is not None:
-        totals.weight[:] = both[0] @ (~block.impossible & ~np.isnan(cells))
-    with np.errstate(all="ignore"):  # The plain mean is allowed to be infinite.
-        if block.impossible is not None or block.clipped:
-            counted = ~np.isnan(cells) & (weights > 0)[:, None]
-            totals.plain_sum[:] = weights @ np.where(counted, cells, 0)
-        else:
-            totals.plain_sum[:] *= 1 if frame.unit is None else frame.unit[columns]
-            totals.plain_sum[:] += totals.plain_weight * frame.centre[columns]
-    return sums
+        weight = product([kept], (~block.impossible & ~np.isnan(cells)).astype(z.dtype))[0]
+    if block.impossible is not None or block.clipped:
+        plain = every @ np.where(~np.isnan(cells) & (every > 0)[:, None], cells, 0)
+    else:
+        plain = np.multiply(plain, 1 if frame.unit is None else frame.unit[columns], dtype=float)
+        plain += np.multiply(plain_weight, frame.centre[columns], dtype=float)
+    cubes = product([kept], squares * z)[0] if skew else np.float64(np.nan)
+    return Totals(weight, first, product([kept], squares)[0], cubes, plain_weight, plain, missing)
+
+
+def line_up(parts: Sequence[Totals]) -> Totals:
+    """Join the totals of consecutive blocks of columns."""
+
+    def joined(fields: Sequence[Any]) -> Any:
+        if not any(np.ndim(field) for field in fields):
+            return fields[0]
+        pairs = zip(fields, parts, strict=True)
+        return np.concatenate([np.broadcast_to(field, part.sum.shape) for field, part in pairs])
+
+    return Totals(*map(joined, zip(*parts, strict=True)))
 
 
 def dropped_cells(block: Block, kept: Mask, rows: slice, columns: slice) -> Index:

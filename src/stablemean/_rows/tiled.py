@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from stablemean._arrays import Index, Mask, Matrix, Vector
 from stablemean._rows.frame import Frame, product
 from stablemean._rows.rule import KEPT, Measures, Rule
-from stablemean._rows.scan import Scan, Totals, dropped_cells, join, total
+from stablemean._rows.scan import SKEW_CELLS, Scan, Totals, dropped_cells, join, line_up, total
 from stablemean._rows.threads import mapped
 
 T = TypeVar("T")
@@ -75,25 +75,25 @@ class ArrayRows:
         weights = np.broadcast_to(1.0, n) if weights is None else weights
         presumed = np.ones(n, dtype=bool) if likely is None else likely
 
-        def work(tile: Tile) -> tuple[Any, Matrix, Index]:
+        def work(tile: Tile) -> tuple[Any, Totals, Index]:
             (rows, columns), cells = tile, self._read(tile)
             block = rule.frame.standardize(cells, columns)
-            found: Any = rule.measure(cells, block, np.square(block.z), columns)
+            squares = np.square(block.z)
+            found: Any = rule.measure(cells, block, squares, columns)
             found = rule.judge(found) if whole_rows else found
             kept = found.reasons == KEPT if whole_rows else presumed
-            sums = total(rule.frame, cells, block, columns, kept, weights[rows])
+            both = weights[rows] * kept, weights[rows]
+            sums = total(rule.frame, cells, block, squares, columns, both, n * d <= SKEW_CELLS)
             return found, sums, dropped_cells(block, kept, rows, columns)
 
-        totals, findings, dropped = np.zeros((len(Totals._fields), d)), [], []
-        with mapped(work, tiles) as results, np.errstate(all="ignore"):
-            for tile, (found, sums, cells) in zip(tiles, results, strict=True):
-                totals[:, tile[1]] += sums
-                findings.append(found)
-                dropped.append(cells)
-        verdict = join(findings) if whole_rows else rule.judge(reduce(Measures.merge, findings))
-        if not whole_rows and not np.array_equal(verdict.reasons == KEPT, presumed):
+        with mapped(work, tiles) as results:
+            findings, sums, dropped = zip(*results, strict=True)
+        if whole_rows:
+            return Scan(join(findings), reduce(Totals.plus, sums), np.concatenate(dropped))
+        verdict = rule.judge(reduce(Measures.merge, findings))
+        if not np.array_equal(verdict.reasons == KEPT, presumed):
             return self.scan(rule, weights, verdict.reasons == KEPT)
-        return Scan(verdict, Totals(*totals), np.concatenate(dropped))
+        return Scan(verdict, line_up(sums), np.concatenate(dropped))
 
     def _gather(self, frame: Frame, work: Callable[[Matrix, Tile], Matrix], axis: int) -> Matrix:
         """Assemble a product whose last index runs along `axis` of the table."""

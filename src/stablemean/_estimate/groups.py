@@ -1,0 +1,133 @@
+"""`robust_mean_by`: one robust mean for each group of rows."""
+
+import warnings
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from stablemean._arrays import Index, Mask, Vector
+from stablemean._checks import check_count, generator
+from stablemean._estimate.companions import as_groups, as_weights, detach
+from stablemean._estimate.inputs import Layout, as_rows, listing
+from stablemean._estimate.mean import concern_of, estimate
+from stablemean._estimate.options import Options
+from stablemean._estimate.result import RobustMeanResult, StableMeanWarning
+from stablemean._methods.default import Fit
+from stablemean._methods.pooling import fit_pooled
+from stablemean._rows import Rows, cores
+
+GROUPS_SHOWN = 10
+NOT_A_CLEAN_BILL = "Unflagged rows may still be wrong: review() lists the worst, flagged or not."
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GroupedResult(Mapping[Hashable, RobustMeanResult]):
+    """A mapping from each group's key to its result. Rows with a missing key are the group None.
+
+    Attributes:
+        rows: Each group's positions in the input.
+        scores: Every row's score, in input order. Scores are comparable between groups.
+        outliers: Whether each row was flagged, in input order.
+    """
+
+    rows: Mapping[Hashable, Index]
+    scores: Vector
+    outliers: Mask
+    _results: dict[Hashable, RobustMeanResult]
+    _pooled: Fit | None
+
+    def __getitem__(self, key: Hashable) -> RobustMeanResult:
+        return self._results[key]
+
+    def __iter__(self) -> Iterator[Hashable]:
+        return iter(self._results)
+
+    def __len__(self) -> int:
+        return len(self._results)
+
+    def review(self, count: int = 20) -> Index:
+        """Return the input positions of the `count` worst rows overall, worst first."""
+        check_count("count", count)
+        return np.argsort(-self.scores, kind="stable")[:count]
+
+    def review_by_group(self, count: int = 5) -> dict[Hashable, Index]:
+        """Return the input positions of each group's `count` worst rows, worst first."""
+        check_count("count", count)
+        return {
+            key: index[np.argsort(-self.scores[index], kind="stable")[:count]]
+            for key, index in self.rows.items()
+        }
+
+    def __repr__(self) -> str:
+        lines = [f"Robust means of {len(self):,} groups: {self.outliers.sum():,} rows flagged"]
+        for key, result in list(self.items())[:GROUPS_SHOWN]:
+            counts = f"{len(result.outliers):,} rows, {result.outliers.sum():,} flagged"
+            lines.append(f"  {key!r} ({counts}): {result._show(result.mean)}")
+        if len(self) > GROUPS_SHOWN:
+            lines.append(f"  and {len(self) - GROUPS_SHOWN:,} more")
+        return "\n".join([*lines, NOT_A_CLEAN_BILL])
+
+    def _repr_html_(self) -> str:
+        from stablemean._report.page import notebook_view
+
+        return notebook_view(self)
+
+
+def robust_mean_by(
+    X: Any, groups: Any, *, sample_weight: Any = None, **options: Any
+) -> GroupedResult:
+    """Estimate the mean of each group of rows.
+
+    In a table, each group is centred and scaled by itself and the cuts are found on all the rows
+    together, so that small groups are treated like large ones. Classes of vectors (a shared scale)
+    are judged one by one.
+
+    Args:
+        X: The rows, as for `robust_mean`.
+        groups: One key per row, or the name of a table's column that holds them.
+        sample_weight: As for `robust_mean`.
+        **options: The other keywords of `robust_mean`.
+    """
+    return estimate_by(*prepare(X, groups, sample_weight, options))
+
+
+def prepare(
+    X: Any, groups: Any, sample_weight: Any, keywords: dict[str, Any]
+) -> tuple[Rows, Layout, Options, Vector | None, dict[Hashable, Index]]:
+    """Check the arguments of a grouped estimate."""
+    options = Options(**keywords)
+    X, groups = detach(X, groups, "groups")
+    X, sample_weight = detach(X, sample_weight, "sample_weight")
+    rows, layout = as_rows(X)
+    n = rows.shape[0]
+    return rows, layout, options, as_weights(sample_weight, n), as_groups(groups, n)
+
+
+def estimate_by(
+    rows: Rows,
+    layout: Layout,
+    options: Options,
+    weights: Vector | None,
+    members: dict[Hashable, Index],
+) -> GroupedResult:
+    """Estimate each group's mean from arguments that have been checked."""
+    n, rng = rows.shape[0], generator(options.rng)
+    pooled, fits = None, list[Fit | None]([None] * len(members))
+    results, scores, outliers = {}, np.empty(n), np.empty(n, dtype=bool)
+    with cores:
+        if options.scale_for(layout) == "columns" and options.default_cuts and not options.buckets:
+            pooled, fits[:] = fit_pooled(rows, list(members.values()), options.share(n), rng)
+        each = replace(options, rng=rng)
+        for (key, index), fit in zip(members.items(), fits, strict=True):
+            own_weights = None if weights is None else weights[index]
+            results[key] = result = estimate(rows.take(index), layout, each, own_weights, fit)
+            scores[index], outliers[index] = result.scores, result.outliers
+
+    concerns = {key: concern for key, result in results.items() if (concern := concern_of(result))}
+    if concerns:
+        where = listing([repr(key) for key in concerns])
+        message = f"In {where}. For the first: {next(iter(concerns.values()))}"
+        warnings.warn(message, StableMeanWarning, stacklevel=3)
+    return GroupedResult(members, scores, outliers, results, pooled)

@@ -1,0 +1,72 @@
+"""Bounds on the distance from a weighted mean to the mean of the clean sample.
+
+Each assumes that at most a share `contamination` of the rows was replaced, and that the clean
+*sample* has deviation at most `sigma` in every direction. Weights run from 0 to 1/n; `removed` is
+the mass that they lack, and `variance` the top eigenvalue of their covariance, divided by their mass.
+
+All follow from one fact: a share p of a distribution has its mean within sd * sqrt((1 - p) / p) of
+the mean of the whole.
+"""
+
+from dataclasses import dataclass
+from math import inf, sqrt
+
+from stablemean._checks import check_number, check_share
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """A bound on the Euclidean distance from an estimate to the clean sample's mean.
+
+    Attributes:
+        bound: The distance. It is infinite if the run proves nothing.
+        kind: Which bound applies, "safe steps" or "any weights".
+        conditions: What must be true for the bound to hold.
+    """
+
+    bound: float
+    kind: str
+    conditions: tuple[str, ...]
+
+    def __str__(self) -> str:
+        head = f"The mean is within {self.bound:.4g} of the clean sample's ({self.kind}), if:"
+        return "\n- ".join([head, *self.conditions])
+
+
+def any_weights_bound(
+    *, contamination: float, removed: float, variance: float, sigma: float
+) -> float:
+    """Bound the error of any weights at all."""
+    _check(contamination, removed, variance, sigma)
+    return _bound(contamination + removed, contamination, variance, sigma)
+
+
+def safe_steps_bound(
+    *, contamination: float, removed: float, variance: float, sigma: float
+) -> float:
+    """Bound the error of weights that lost no more good mass than bad: the lecture's invariant (6).
+
+    This does not hold for Theorem A.3's weights, nor after a cut of the default method.
+    """
+    _check(contamination, removed, variance, sigma)
+    bad = max(contamination - removed / 2, 0)
+    return _bound(contamination + removed / 2, bad, variance, sigma)
+
+
+def spectral_signature_bound(*, contamination: float, variance: float) -> float:
+    """The lecture's Lemma 1.1, corrected: for sigma^2 = 2, and weights that lack `contamination`."""
+    return any_weights_bound(
+        contamination=contamination, removed=contamination, variance=variance, sigma=sqrt(2)
+    )
+
+
+def _bound(good_lost: float, bad_left: float, variance: float, sigma: float) -> float:
+    if good_lost >= 1:
+        return inf
+    return (sigma * sqrt(good_lost) + sqrt(variance * bad_left)) / sqrt(1 - good_lost)
+
+
+def _check(contamination: float, removed: float, variance: float, sigma: float) -> None:
+    check_share("contamination", contamination)
+    for name, value in [("removed", removed), ("variance", variance), ("sigma", sigma)]:
+        check_number(name, value)
