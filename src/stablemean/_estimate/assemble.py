@@ -8,7 +8,7 @@ import numpy as np
 
 from stablemean._arrays import Mask, Vector
 from stablemean._estimate.certify import Earned
-from stablemean._estimate.inputs import Layout, listing
+from stablemean._inputs import Layout, listing, unwrap
 from stablemean._estimate.interval import Uncertainty, doubtful_rows
 from stablemean._estimate.options import Scale
 from stablemean._estimate.result import RobustMeanResult, Round, SeparateGroup
@@ -97,7 +97,7 @@ def assemble(work: Work) -> RobustMeanResult:
     final = kept if weights is None else kept * weights
     return RobustMeanResult(
         mean=layout.wrap(mean),
-        plain_mean=layout.wrap(mean.copy() if untouched else scan.totals.plain_mean()),
+        plain_mean=layout.wrap(mean if untouched else scan.totals.plain_mean()),
         weights=final / (final.sum() or 1),
         outliers=trust < 1 / 2,
         scores=weighing.scores if weighing else scan.verdict.scores,
@@ -172,7 +172,7 @@ def _separate_group(work: Work, kept: Mask) -> SeparateGroup | None:
 
 
 def _describe_group(group: SeparateGroup) -> str:
-    values = np.ravel(group.mean_without)
+    values = unwrap(group.mean_without)
     shown = ", ".join(f"{v:.5g}" for v in values[:LEADING_COLUMNS])
     return (
         f"A separate group of {group.rows.sum():,} rows ({group.rows.mean():.0%}) exceeds the "

@@ -23,9 +23,10 @@ def blame(rule: Rule, rows: Rows, index: Index) -> Blame:
     """Explain the rows at these ascending positions."""
     columns, values, reasons = np.zeros(len(index), dtype=np.intp), np.zeros(len(index)), []
     step = max(1, BATCH_CELLS // rule.width)
+    chosen = rows.take(index) if len(index) else rows  # One pass, where the rows are in a file.
     for start in range(0, len(index), step):
         batch = slice(start, start + step)
-        taken = rows.take(index[batch])
+        taken = chosen.take(np.arange(len(index))[batch])
         cells = np.hstack(taken.survey(lambda cells, _: cells))
         why = taken.scan(rule).verdict.reasons
         columns[batch] = _contributions(rule, cells, why).argmax(axis=1)

@@ -9,12 +9,13 @@ import numpy as np
 from stablemean._arrays import Index, Vector
 from stablemean._checks import check_probability
 from stablemean._estimate.groups import GROUPS_SHOWN, GroupedResult, estimate_by, prepare
-from stablemean._estimate.inputs import Layout, listing
+from stablemean._inputs import Layout, listing
 from stablemean._estimate.interval import Margins, Uncertainty
 from stablemean._estimate.result import RobustMeanResult
+from stablemean._estimate.options import Options
+from stablemean._estimate.running import running
 from stablemean._rows import Frame, Rows, Rule
-
-ROUNDING = 1e-4  # Differences that agree to this share of the interval are the same.
+from stablemean._rows.progress import Listener
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -92,6 +93,7 @@ def compare_means(
     baseline: Hashable,
     level: float = 0.95,
     sample_weight: Any = None,
+    progress: bool | Listener = False,
     **options: Any,
 ) -> Comparison:
     """Compare each group's mean with the baseline's, both robustly and plainly.
@@ -102,23 +104,38 @@ def compare_means(
         baseline: The key of the group to compare with.
         level: The confidence level of the intervals.
         sample_weight: As for `robust_mean`.
+        progress: As for `robust_mean`.
         **options: The other keywords of `robust_mean`.
     """
     check_probability("level", level)
-    rows, layout, checked, weights, members = prepare(X, groups, sample_weight, options)
+    with running(progress):
+        return compare(*prepare(X, groups, sample_weight, options), baseline, level)
+
+
+def compare(
+    rows: Rows,
+    layout: Layout,
+    options: Options,
+    weights: Vector | None,
+    members: dict[Hashable, Index],
+    baseline: Hashable,
+    level: float,
+) -> Comparison:
+    """Compare the groups, from arguments that have been checked."""
     if baseline not in members:
         known = listing([repr(key) for key in members])
         raise ValueError(f"baseline={baseline!r} is not a group. The groups are {known}.")
     if len(members) < 2:
         raise ValueError(f"Every row is in the baseline {baseline!r}: there is nothing to compare.")
-    results = estimate_by(rows, layout, checked, weights, members)
+    results = estimate_by(rows, layout, options, weights, members)
 
     def side(key: Hashable) -> _Side:
         index, result = members[key], results[key]
         plain = _plain(rows.take(index), result, None if weights is None else weights[index])
         return _Side(
-            (result._uncertainty.mean, result._uncertainty.margins(level)),
-            (plain.mean, plain.margins(level, skew=False)),
+            (result._uncertainty.mean, result._uncertainty.margins(level, skew=1)),
+            (result._uncertainty.mean, result._uncertainty.margins(level, skew=0)),
+            (plain.mean, plain.margins(level, skew=0)),
             index[result.outliers],
         )
 
@@ -130,6 +147,7 @@ def compare_means(
 @dataclass(frozen=True)
 class _Side:
     robust: tuple[Vector, Margins]
+    welch: tuple[Vector, Margins]  # The robust mean, with margins made like the plain one's.
     plain: tuple[Vector, Margins]
     removed: Index
 
@@ -150,12 +168,16 @@ def _subtract(own: tuple[Vector, Margins], base: tuple[Vector, Margins]) -> tupl
     return difference, difference - below, difference + above
 
 
+def _sign(low: Vector, high: Vector) -> Index:
+    return (low > 0).astype(int) - (high < 0)
+
+
 def _difference(own: _Side, base: _Side, layout: Layout) -> Difference:
     difference, low, high = _subtract(own.robust, base.robust)
     plain, plain_low, plain_high = _subtract(own.plain, base.plain)
-    sign = (low > 0).astype(int) - (high < 0)
-    plain_sign = (plain_low > 0).astype(int) - (plain_high < 0)
-    rests = (sign != plain_sign) & (np.abs(difference - plain) > ROUNDING * (high - low))
+    sign, plain_sign = _sign(low, high), _sign(plain_low, plain_high)
+    # Where only the allowance for skew changes the verdict, the removed rows are not the cause.
+    rests = (sign != plain_sign) & (_sign(*_subtract(own.welch, base.welch)[1:]) != plain_sign)
     rests |= (sign != 0) & ~np.isfinite(plain)
 
     def names(columns: Any) -> str:

@@ -9,16 +9,20 @@ import numpy as np
 
 from stablemean._arrays import Index, Mask, Vector
 from stablemean._checks import check_count, generator
-from stablemean._estimate.companions import as_groups, as_weights, detach
-from stablemean._estimate.inputs import Layout, as_rows, listing
+from stablemean._inputs.companions import as_groups, as_weights, detach
+from stablemean._inputs import Layout, as_rows, listing
 from stablemean._estimate.mean import concern_of, estimate
 from stablemean._estimate.options import Options
 from stablemean._estimate.result import RobustMeanResult, StableMeanWarning
+from stablemean._estimate.running import running
+from stablemean._memory import check_memory
 from stablemean._methods.default import Fit
 from stablemean._methods.pooling import fit_pooled
-from stablemean._rows import Rows, cores
+from stablemean._rows import Rows
+from stablemean._rows.progress import Listener, listening, report
 
 GROUPS_SHOWN = 10
+POOLED_BYTES = 16  # For each cell: its standardised copy, and the blocks that this is made from.
 NOT_A_CLEAN_BILL = "Unflagged rows may still be wrong: review() lists the worst, flagged or not."
 
 
@@ -76,7 +80,12 @@ class GroupedResult(Mapping[Hashable, RobustMeanResult]):
 
 
 def robust_mean_by(
-    X: Any, groups: Any, *, sample_weight: Any = None, **options: Any
+    X: Any,
+    groups: Any,
+    *,
+    sample_weight: Any = None,
+    progress: bool | Listener = False,
+    **options: Any,
 ) -> GroupedResult:
     """Estimate the mean of each group of rows.
 
@@ -88,9 +97,11 @@ def robust_mean_by(
         X: The rows, as for `robust_mean`.
         groups: One key per row, or the name of a table's column that holds them.
         sample_weight: As for `robust_mean`.
+        progress: As for `robust_mean`.
         **options: The other keywords of `robust_mean`.
     """
-    return estimate_by(*prepare(X, groups, sample_weight, options))
+    with running(progress):
+        return estimate_by(*prepare(X, groups, sample_weight, options))
 
 
 def prepare(
@@ -102,7 +113,12 @@ def prepare(
     X, sample_weight = detach(X, sample_weight, "sample_weight")
     rows, layout = as_rows(X)
     n = rows.shape[0]
-    return rows, layout, options, as_weights(sample_weight, n), as_groups(groups, n)
+    return for_grouping(rows), layout, options, as_weights(sample_weight, n), as_groups(groups, n)
+
+
+def for_grouping(rows: Rows) -> Rows:
+    """Load rows that can only be read from start to end, or each group would cost a pass."""
+    return rows.take(np.arange(rows.shape[0])) if getattr(rows, "sequential", False) else rows
 
 
 def estimate_by(
@@ -116,14 +132,16 @@ def estimate_by(
     n, rng = rows.shape[0], generator(options.rng)
     pooled, fits = None, list[Fit | None]([None] * len(members))
     results, scores, outliers = {}, np.empty(n), np.empty(n, dtype=bool)
-    with cores:
-        if options.scale_for(layout) == "columns" and options.default_cuts and not options.buckets:
-            pooled, fits[:] = fit_pooled(rows, list(members.values()), options.share(n), rng)
-        each = replace(options, rng=rng)
-        for (key, index), fit in zip(members.items(), fits, strict=True):
+    if options.scale_for(layout) == "columns" and options.default_cuts and not options.buckets:
+        check_memory(POOLED_BYTES * n * layout.width, "a table whose groups are cleaned together")
+        pooled, fits[:] = fit_pooled(rows, list(members.values()), options.share(n), rng)
+    each = replace(options, rng=rng)
+    for (key, index), fit in zip(members.items(), fits, strict=True):
+        with listening(None):
             own_weights = None if weights is None else weights[index]
             results[key] = result = estimate(rows.take(index), layout, each, own_weights, fit)
-            scores[index], outliers[index] = result.scores, result.outliers
+        scores[index], outliers[index] = result.scores, result.outliers
+        report("Averaging groups", len(results) / len(members))
 
     concerns = {key: concern for key, result in results.items() if (concern := concern_of(result))}
     if concerns:

@@ -1,6 +1,7 @@
 """Confidence intervals that allow for skew, and for flagged rows that may be a real tail."""
 
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,12 @@ from stablemean._rows import IMPOSSIBLE, KEPT, Totals, Verdict
 DOUBTFUL_SCORE = 5  # A row this many times past its threshold is no part of any tail.
 DOUBTFUL_ROWS = 1 / 2  # Nor are more than this times the root of n rows that fail one test.
 SKEWED = 1  # Flagged rows may continue a tail only in a column whose kept values are this skewed.
-UNSEEN_SKEW = 1.3  # A sample lacks the rarest values, so it understates its population's skew.
+# A sample lacks the rarest values, so it understates its population's skew: about this many times
+# for a few hundred medical bills. In a difference, most of that cancels.
+UNSEEN_SKEW = 3.5
+
+
+RATE_TOLERANCE = 1e-5  # Allows for sums in float32.
 
 
 class Margins(NamedTuple):
@@ -45,20 +51,25 @@ class Uncertainty:
         return self.mean - below, self.mean + above
 
     @np.errstate(all="ignore")  # A column with under two values has no interval.
-    def margins(self, level: float, skew: bool = True) -> Margins:
-        """Cover Student's interval and Hall's, and on the side of the skew those with the doubtful."""
+    def margins(self, level: float, skew: float = UNSEEN_SKEW) -> Margins:
+        """Return Student's margins; unless `skew` is 0, widened for that many times the skew."""
         check_probability("level", level)
         squared = self.squared or self.totals
         kept = _moments(self.totals, squared)
-        below, above = _margins(kept if skew else kept._replace(skew=np.zeros(1)), level)
+        below, above = _margins(kept, level, skew)
         if self.doubtful and skew:
             wider = _moments(self.totals.plus(self.doubtful[0]), squared.plus(self.doubtful[1]))
-            low, high = _margins(wider, level)
+            low, high = _margins(wider, level, skew)
             shift = wider.mean - kept.mean
             below = np.where(kept.skew < -SKEWED, np.fmax(below, low - shift), below)
             above = np.where(kept.skew > SKEWED, np.fmax(above, high + shift), above)
         unit = self.widening * (1 if self.unit is None else self.unit)
-        return Margins(below * unit, above * unit)
+        # Only zeros and ones have a variance of p (1 - p), and they have no unseen tail.
+        variance = (kept.error * unit) ** 2 * (kept.count - 1)
+        rate = np.isclose(variance, self.mean * (1 - self.mean), rtol=RATE_TOLERANCE, atol=0)
+        rate &= (skew > 0) & (variance > 0)
+        low, high = _wilson(self.mean, kept.count, level)
+        return Margins(np.where(rate, low, below * unit), np.where(rate, high, above * unit))
 
 
 def doubtful_rows(verdict: Verdict) -> Index:
@@ -79,14 +90,22 @@ def _moments(totals: Totals, squared: Totals) -> _Moments:
     return _Moments(mean, error, np.nan_to_num(ratio(cubes, variance**1.5)), count)
 
 
-def _margins(moments: _Moments, level: float) -> Margins:
-    """Widen Student's interval on the side of the skew, by Hall's (1992) cubic transformation."""
+def _margins(moments: _Moments, level: float, allowance: float) -> Margins:
+    """Widen Student's interval on the side of the skew, by the first term of its Edgeworth series."""
     from scipy.special import stdtrit  # Slow to import, and needed only here.
 
     t = stdtrit(moments.count - 1, (1 + level) / 2)
-    a = UNSEEN_SKEW * np.abs(moments.skew) / np.sqrt(moments.count)
-    longer = np.maximum(3 * ratio(1 - np.cbrt(1 - a * (t + a / 6)), a), t)
+    z = NormalDist().inv_cdf((1 + level) / 2)
+    lean = allowance * moments.skew / np.sqrt(moments.count) * (2 * z**2 + 1) / 6
     return Margins(
-        moments.error * np.where(moments.skew < 0, longer, t),
-        moments.error * np.where(moments.skew > 0, longer, t),
+        moments.error * (t - np.minimum(lean, 0)), moments.error * (t + np.maximum(lean, 0))
     )
+
+
+def _wilson(share: Vector, count: Vector, level: float) -> Margins:
+    """Return the margins of Wilson's interval for a proportion."""
+    z = NormalDist().inv_cdf((1 + level) / 2)
+    pull = z**2 / count
+    shift = pull * (1 / 2 - share) / (1 + pull)
+    half = np.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
+    return Margins(half - shift, half + shift)

@@ -9,17 +9,19 @@ import numpy as np
 from stablemean._arrays import Vector
 from stablemean._checks import Seed, generator
 from stablemean._estimate.assemble import Work, assemble
-from stablemean._estimate.companions import as_weights, detach
-from stablemean._estimate.inputs import Layout, as_rows
+from stablemean._inputs.companions import as_weights, detach
+from stablemean._inputs import Layout, as_rows
 from stablemean._estimate.options import Options, Scale
 from stablemean._estimate.result import RobustMeanResult, StableMeanWarning
+from stablemean._estimate.running import running
 from stablemean._methods.buckets import bucket_count, bucket_means, bucket_share
 from stablemean._methods.default import Fit
 from stablemean._methods.named import plain_rule, prune_reach, weigh
 from stablemean._methods.problem import Method, Problem
 from stablemean._methods.sampling import fit_and_scan
 from stablemean._methods.status import Status
-from stablemean._rows import KEPT, ArrayRows, Rows, cores
+from stablemean._rows import KEPT, ArrayRows, Rows
+from stablemean._rows.progress import Listener
 
 
 def robust_mean(
@@ -34,12 +36,14 @@ def robust_mean(
     scale: Scale | None = None,
     sample_weight: Any = None,
     rng: Seed = None,
+    progress: bool | Listener = False,
 ) -> RobustMeanResult:
     """Estimate the mean of the rows of `X`, some of which may be bad.
 
     Args:
-        X: One row per observation: a NumPy array, a nested list, or a pandas, Polars or Arrow
-            table. NaN, None, nulls and masked cells are missing, and are left out of their column.
+        X: One row per observation: a NumPy array or nested list; a pandas, Polars or Arrow table;
+            a SciPy sparse matrix; a tensor; a Dask array or data frame; or the path of a .npy or
+            Parquet file. NaN, None, nulls and masked cells are missing, and are left out of their column.
         contamination: The largest share of rows that may be bad, below 0.5. For the default method
             it is a bound, never a quota, and 0.2 is assumed without it. The other methods need it.
         method: "auto", "filter", "universal_filter", "que", "gradient_descent" or "convex", or an
@@ -58,6 +62,8 @@ def robust_mean(
         sample_weight: Survey weights or counts, one per row, or the name of a table's column that
             holds them. Rows are judged alike, and the means and intervals are weighted.
         rng: A seed or generator for sampling. Without one, equal input gives equal output.
+        progress: True draws a bar for long runs. A function is called with the name of the
+            current pass and the share of it that is done.
 
     Returns:
         The mean, with each row's weight and score, and an account of what was removed.
@@ -78,7 +84,7 @@ def robust_mean(
     )
     X, sample_weight = detach(X, sample_weight, "sample_weight")
     rows, layout = as_rows(X)
-    with cores:
+    with running(progress):
         result = estimate(rows, layout, options, as_weights(sample_weight, rows.shape[0]))
     if concern := concern_of(result):
         warnings.warn(concern, StableMeanWarning, stacklevel=2)

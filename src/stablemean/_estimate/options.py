@@ -13,7 +13,7 @@ from stablemean._checks import (
     check_share,
     generator,
 )
-from stablemean._estimate.inputs import Layout
+from stablemean._inputs import Layout
 from stablemean._methods.lecture import Filter
 from stablemean._methods.named import METHODS
 from stablemean._methods.problem import Method

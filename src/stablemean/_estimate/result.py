@@ -8,7 +8,7 @@ import numpy as np
 from stablemean._arrays import Index, Mask, Vector
 from stablemean._estimate.blame import Blame, blame
 from stablemean._estimate.certify import Earned
-from stablemean._estimate.inputs import Layout, as_rows
+from stablemean._inputs import Layout, as_rows, unwrap
 from stablemean._estimate.interval import Uncertainty
 from stablemean._estimate.options import Scale
 from stablemean._methods.sketches import Map, Profile
@@ -172,7 +172,7 @@ class RobustMeanResult:
         return "\n".join([*lines, *self.notes, self.status.message])
 
     def _show(self, mean: Any) -> str:
-        values = [f"{value:.5g}" for value in np.ravel(mean)[:VALUES_SHOWN]]
+        values = [f"{value:.5g}" for value in unwrap(mean)[:VALUES_SHOWN]]
         if self._layout.labels is not None and not self._layout.scalar:
             values = [f"{self._layout.name(j)}: {value}" for j, value in enumerate(values)]
         return ", ".join(values + ["..."] * (self._layout.width > VALUES_SHOWN))

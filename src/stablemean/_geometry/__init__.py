@@ -5,7 +5,14 @@ from stablemean._geometry.gram import GramGeometry
 from stablemean._geometry.protocol import Geometry, Spectrum
 from stablemean._rows import Frame, Rows
 
-__all__ = ["Geometry", "KrylovGeometry", "Spectrum", "geometry_of"]
+__all__ = [
+    "CovarianceGeometry",
+    "Geometry",
+    "GramGeometry",
+    "KrylovGeometry",
+    "Spectrum",
+    "geometry_of",
+]
 
 MOST_COLUMNS = 1024  # A covariance is rebuilt every round; past this, Krylov steps cost less.
 MOST_ROWS = 2048  # A Gram matrix is built once, so it pays for longer.

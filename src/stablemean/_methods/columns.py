@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stablemean._arrays import Mask, Matrix, Vector, middle, ratio
+from stablemean._methods import thin
 from stablemean._methods.order import SortedColumns
 from stablemean._methods.sketches import Profile
 from stablemean._methods.tail import COLUMN, Standard, Tails
@@ -73,7 +74,14 @@ def describe_space(
         peaks = np.fmax.reduce(np.abs(distances, out=distances), axis=1, initial=0)
         return _Block(centre, size, untied, peaks)
 
-    centre, size, untied, peaks = _join(rows.survey(describe))
+    if (entries := thin.entries_of(rows)) is None:
+        centre, size, untied, peaks = _join(rows.survey(describe))
+    else:
+        entries = entries[kept]
+        centre, (size, untied, thick) = np.zeros(d), thin.thin_quartiles(entries)
+        if thick.any():
+            centre[thick], size[thick], untied[thick] = quartiles(entries[:, thick].toarray())
+        peaks = thin.row_peaks(entries, centre)
     dense = untied >= n / 2
     if dense.any():  # Or values planted in a sparse column would set their own size.
         np.minimum(size, size.max(where=dense, initial=0), out=size)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stablemean._arrays import Mask, Matrix, Vector, ratio
+from stablemean._methods import thin
 from stablemean._methods.order import SortedColumns
 from stablemean._rows import Rows, Screen
 
@@ -36,6 +37,10 @@ def screen(rows: Rows, counts: Vector, allowance: float, shared: bool) -> tuple[
     Rows go with their impossible cells, unless that would take more than `allowance` of them.
     """
     n, d = rows.shape
+    if shared and (entries := thin.entries_of(rows)) is not None:
+        peaks = thin.row_peaks(entries)
+        void = VOID * _void(_at_least_one(peaks)[:, None])[0]
+        return Screen(row_limit=np.full(d, void)), (peaks > void) | thin.infinite_rows(entries)
     if shared and all(rows.survey(lambda cells, _: cells.min() > CODES[0] and cells.max() < VOID)):
         return Screen(), np.zeros(n, dtype=bool)  # As for most embeddings and model updates.
     blocks = rows.survey(lambda cells, _: _inspect(cells, shared))

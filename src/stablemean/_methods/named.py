@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stablemean._arrays import Mask, Vector, middle, ratio
+from stablemean._arrays import Vector, middle, ratio
 from stablemean._methods.columns import describe_space, describe_table
 from stablemean._methods.convex import Convex
 from stablemean._methods.descent import GradientDescent
@@ -15,7 +15,7 @@ from stablemean._methods.que import Que
 from stablemean._methods.sketches import Map, thinned_map
 from stablemean._methods.status import Status
 from stablemean._methods.universal import UniversalFilter
-from stablemean._rows import KEPT, Rows, Rule, Screen, Verdict
+from stablemean._rows import KEPT, Frame, Rows, Rule, Screen, Verdict
 
 METHODS: dict[str, Method] = {
     "filter": Filter(),
@@ -41,14 +41,14 @@ class Weighing(NamedTuple):
 
 def plain_rule(rows: Rows, shared: bool) -> Rule:
     """Return a rule that centres the rows on their exact medians, and removes only infinite ones."""
-    finite: Mask = ~np.any(rows.survey(lambda cells, _: np.isinf(cells).any(axis=1)), axis=0)
+    finite = rows.scan(Rule(Frame(np.zeros(d := rows.shape[1])), d)).verdict.reasons == KEPT
     screen = Screen(condemns=bool(finite.any()))
     finite |= not screen.condemns
     if shared:
         columns = describe_space(rows, screen, finite)
     else:
         columns, _ = describe_table(rows, screen, finite, None, allowance=1 / 4)
-    return Rule(columns.frame, rows.shape[1])
+    return Rule(columns.frame, d)
 
 
 def prune_reach(sigma: float, contamination: float, n: int, d: int) -> Vector:

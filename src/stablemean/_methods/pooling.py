@@ -77,4 +77,4 @@ def _in_own_units(pooled: Fit, centre: Vector, size: Vector, cells: Screen) -> F
     reaches += [] if rule.reach is None else [rule.reach]
     own = Frame(centre + size * frame.centre, size * unit, cells)
     rule = replace(rule, frame=own, reach=np.min(reaches, axis=0) if reaches else None)
-    return Fit(rule, variance=pooled.variance, group=pooled.group)
+    return Fit(rule, variance=pooled.variance, group=pooled.group, profiles=pooled.profiles)

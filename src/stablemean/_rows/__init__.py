@@ -1,11 +1,11 @@
 """The back ends: everything that touches the cells of the input."""
 
+from stablemean._rows.array import ArrayRows
 from stablemean._rows.frame import Frame, Screen
 from stablemean._rows.protocol import Rows
 from stablemean._rows.rule import IMPOSSIBLE, KEPT, Cut, Ranking, Rule, Verdict
 from stablemean._rows.scan import Scan, Totals
 from stablemean._rows.threads import cores
-from stablemean._rows.tiled import ArrayRows
 
 __all__ = [
     "IMPOSSIBLE",

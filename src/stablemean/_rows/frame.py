@@ -1,15 +1,16 @@
 """How raw cells become standardised ones: the centre, the units, and the cells to ignore."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from stablemean._arrays import HUGE, Mask, Matrix, Vector
+from stablemean._arrays import HUGE, Index, Mask, Vector
+from stablemean._rows.blocks import Cells, like, namespace, rows_with_any
 
-FEW_VECTORS = 3
-SAFE = 1e12  # Below this, sums of cubes over a block stay finite in float32.
+Columns: TypeAlias = slice | Index  # Where a block's columns lie in the table.
+
+SAFE = 1e11  # Below this, sums of cubes over a block stay finite in float32.
 
 
 @dataclass(frozen=True)
@@ -21,18 +22,20 @@ class Screen:
     row_limit: Vector | None = None  # Per column, a magnitude that always condemns its row.
     condemns: bool = True  # Whether an impossible cell takes its row with it.
 
-    def impossible(self, cells: Matrix, columns: slice) -> Mask:
+    def impossible(self, cells: Cells, columns: Columns) -> Cells:
         """Mark the impossible cells of a block."""
-        found = np.isinf(cells) if self.limit is None else _beyond(cells, self.limit[columns])
+        xp = namespace(cells)
+        found = xp.isinf(cells) if self.limit is None else _beyond(cells, self.limit[columns])
         for code in self.codes:
-            found |= cells == code[columns].astype(cells.dtype)
+            found |= cells == like(code[columns], cells)
         return found
 
-    def spoilt(self, cells: Matrix, columns: slice) -> Mask:
+    def spoilt(self, cells: Cells, columns: Columns) -> Mask:
         """Mark the rows of a block that lie beyond the row limit."""
-        if self.row_limit is None:
-            return np.zeros(len(cells), dtype=bool)
-        return _beyond(cells, self.row_limit[columns]).any(axis=1)  # type: ignore[return-value]
+        spoilt = np.zeros(cells.shape[0], dtype=bool)
+        if self.row_limit is not None:
+            spoilt[rows_with_any(_beyond(cells, self.row_limit[columns]))] = True
+        return spoilt
 
     @property
     def active(self) -> bool:
@@ -43,9 +46,9 @@ class Screen:
 class Block(NamedTuple):
     """A standardised block. A mask is None where it would mark nothing."""
 
-    z: Matrix  # Zero in missing and impossible cells, as if they held the centre.
-    missing: Mask | None = None
-    impossible: Mask | None = None
+    z: Cells  # Zero in missing and impossible cells, as if they held the centre.
+    missing: Cells | None = None
+    impossible: Cells | None = None
     clipped: bool = False
 
 
@@ -54,52 +57,38 @@ class Frame:
     """The map z = (x - centre) / unit. Without a centre, the cells are standard already."""
 
     centre: Vector | None = None
-    unit: Vector | None = None  # None stands for 1, and saves a product.
+    unit: Vector | None = None  # None stands for 1, and saves a division.
     screen: Screen = field(default_factory=Screen)
 
-    def standardize(self, cells: Matrix, columns: slice) -> Block:
+    def standardize(self, cells: Cells, columns: Columns) -> Block:
         """Standardise a block in its own precision, or in float64 where that would overflow."""
         if self.centre is None:
             return Block(cells)
+        xp = namespace(cells)
         with np.errstate(all="ignore"):
-            z = cells - self.centre[columns].astype(cells.dtype)
+            z = cells - like(self.centre[columns], cells)
             if self.unit is not None:
-                z /= self.unit[columns].astype(cells.dtype)
+                z /= like(self.unit[columns], cells)
         if not self.screen.active and _is_safe(z):
             return Block(z)
 
-        missing, impossible = np.isnan(cells), self.screen.impossible(cells, columns)
-        np.putmask(z, missing | impossible, 0)
-        clipped = not _is_safe(z)
-        if clipped and cells.dtype != np.float64:
-            return self.standardize(cells.astype(np.float64), columns)
-        if clipped:
-            np.clip(z, -HUGE, HUGE, out=z)
-        return Block(z, _unless_empty(missing), _unless_empty(impossible), clipped)
+        masks = xp.isnan(cells), self.screen.impossible(cells, columns)
+        missing, impossible = (mask if xp.any(mask) else None for mask in masks)
+        for mask in (missing, impossible):
+            if mask is not None:
+                z[mask] = 0
+        if _is_safe(z):
+            return Block(z, missing, impossible)
+        if cells.dtype != xp.float64:
+            return self.standardize(xp.astype(cells, xp.float64), columns)
+        return Block(xp.clip(z, -HUGE, HUGE), missing, impossible, clipped=True)
 
 
-def product(vectors: Sequence[Vector] | Matrix, block: Matrix) -> Matrix:
-    """Return vectors @ block in the block's precision.
-
-    BLAS is slow to set up a matrix product for so few vectors, and `np.dot`, unlike the operator,
-    lets other threads run even when the result is small.
-    """
-    if len(vectors) > FEW_VECTORS:
-        return np.dot(np.asarray(vectors, dtype=block.dtype), block)
-    result = np.empty((len(vectors), block.shape[1]), dtype=block.dtype)
-    for vector, row in zip(vectors, result, strict=True):
-        np.dot(np.ascontiguousarray(vector, dtype=block.dtype), block, out=row)
-    return result
+def _beyond(cells: Cells, limit: Vector) -> Cells:
+    xp = namespace(cells)
+    return xp.abs(cells) > like(np.minimum(limit, xp.finfo(cells.dtype).max), cells)
 
 
-def _beyond(cells: Matrix, limit: Vector) -> Mask:
-    finite_limit = np.minimum(limit, np.finfo(cells.dtype).max).astype(cells.dtype)
-    return np.abs(cells) > finite_limit
-
-
-def _is_safe(z: Matrix) -> bool:
-    return bool(z.max() < SAFE and z.min() > -SAFE)  # False for NaN too.
-
-
-def _unless_empty(mask: Mask) -> Mask | None:
-    return mask if mask.any() else None
+def _is_safe(z: Cells) -> bool:
+    xp = namespace(z)
+    return bool(xp.max(z) < SAFE and xp.min(z) > -SAFE)  # False for NaN too.

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from stablemean._arrays import Index, Matrix, Vector
-from stablemean._rows.frame import Block, Frame, product
+from stablemean._rows.blocks import Cells, host, like, pick, product, rows_with_any
+from stablemean._rows.frame import Block, Frame
 
 KEPT, IMPOSSIBLE = -1, -2  # Other reasons count from 0: first the cuts, then the columns.
 IMPOSSIBLE_SCORE = 1e12  # Finite, for the tools that rank scores; no other row gets more.
@@ -71,23 +72,29 @@ class Rule:
     reach: Vector | None = None  # Per column, the largest |z| that a kept row may have.
     ranking: Ranking = field(default_factory=Ranking)
 
-    def measure(self, cells: Matrix, block: Block, squares: Matrix, columns: slice) -> Measures:
+    def probes(self, columns: slice) -> tuple[list[Vector], list[Vector]]:
+        """Return the vectors behind `Measures.squares` and `Measures.projections`."""
+        metric = (
+            np.broadcast_to(1.0, self.width) if self.ranking.metric is None else self.ranking.metric
+        )
+        metrics = [metric[columns], *(cut.axis[columns] ** 2 for cut in self.cuts if cut.radial)]
+        directions = [cut.axis[columns] for cut in self.cuts if not cut.radial]
+        return metrics, [*directions, *self.ranking.discounts[:, columns]]
+
+    def measure(self, cells: Cells, block: Block, squares: Cells, columns: slice) -> Measures:
         """Measure the rows of a block, given also the squares of its standardised cells."""
-        z, metric = block.z, self.ranking.metric
+        z, n = block.z, cells.shape[0]
         impossible = self.frame.screen.spoilt(cells, columns) * self.width
         if block.impossible is not None:
-            impossible += np.count_nonzero(block.impossible, axis=1)
-        excess, column = np.zeros(len(z)), np.zeros(len(z), dtype=np.int32)
+            touched = rows_with_any(block.impossible)
+            impossible[touched] += np.count_nonzero(host(pick(block.impossible, touched)), axis=1)
+        excess, column = np.zeros(n), np.zeros(n, dtype=np.int32)
         if self.reach is not None:
-            reach = self.reach[columns]
             with np.errstate(over="ignore"):
-                far = np.unique(np.flatnonzero(squares > (reach**2).astype(z.dtype)) // z.shape[1])
-            ratios = np.abs(z[far]) / reach
+                far = rows_with_any(squares > like(self.reach[columns] ** 2, z))
+            ratios = np.abs(host(pick(z, far))) / self.reach[columns]
             excess[far], column[far] = ratios.max(axis=1), ratios.argmax(axis=1) + columns.start
-        metrics = [np.ones(z.shape[1], dtype=z.dtype) if metric is None else metric[columns]]
-        metrics += [cut.axis[columns] ** 2 for cut in self.cuts if cut.radial]
-        directions = [cut.axis[columns] for cut in self.cuts if not cut.radial]
-        directions += list(self.ranking.discounts[:, columns])
+        metrics, directions = self.probes(columns)
         return Measures(
             product(metrics, squares.T), product(directions, z.T), impossible, excess, column
         )

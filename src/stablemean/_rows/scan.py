@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stablemean._arrays import Index, Mask, Matrix, Vector
-from stablemean._rows.frame import Block, Frame, product
+from stablemean._arrays import Index, Mask, Vector
+from stablemean._rows.blocks import Cells, host, namespace, pick, product
+from stablemean._rows.frame import Block, Frame
 from stablemean._rows.rule import Verdict
 
 SKEW_CELLS = 2**24  # Larger inputs skip the third moments, which cost a sixth of a pass.
@@ -53,25 +54,28 @@ class Scan(NamedTuple):
 @np.errstate(all="ignore")  # The plain mean is allowed to be infinite.
 def total(
     frame: Frame,
-    cells: Matrix,
+    cells: Cells,
     block: Block,
-    squares: Matrix,
+    squares: Cells,
     columns: slice,
     weights: tuple[Vector, Vector],
     skew: bool,
 ) -> Totals:
     """Sum one block, given the weights of its rows in the mean and in the plain mean."""
     assert frame.centre is not None
-    z, (kept, every) = block.z, weights
+    z, (kept, every), xp = block.z, weights, namespace(cells)
     weight, plain_weight, missing = kept.sum(), every.sum(), np.float64(0)
     if block.missing is not None:
-        present = product([kept, every, np.ones(len(z))], (~block.missing).astype(z.dtype))
-        weight, plain_weight, missing = present[0], present[1], len(z) - present[2]
+        present = product([kept, every, np.ones(len(kept))], xp.astype(~block.missing, z.dtype))
+        weight, plain_weight, missing = present[0], present[1], len(kept) - present[2]
     first, plain = product(weights, z)
     if block.impossible is not None:
-        weight = product([kept], (~block.impossible & ~np.isnan(cells)).astype(z.dtype))[0]
+        weight = product([kept], xp.astype(~block.impossible & ~xp.isnan(cells), z.dtype))[0]
     if block.impossible is not None or block.clipped:
-        plain = every @ np.where(~np.isnan(cells) & (every > 0)[:, None], cells, 0)
+        raw = xp.astype(cells, xp.float64)
+        raw[xp.isnan(raw)] = 0
+        counted = np.flatnonzero(every)  # An infinite row without weight must not make a NaN.
+        plain = product([every[counted]], raw if every.all() else pick(raw, counted))[0]
     else:
         plain = np.multiply(plain, 1 if frame.unit is None else frame.unit[columns], dtype=float)
         plain += np.multiply(plain_weight, frame.centre[columns], dtype=float)
@@ -95,7 +99,9 @@ def dropped_cells(block: Block, kept: Mask, rows: slice, columns: slice) -> Inde
     """Locate the impossible cells of a block's kept rows in the whole table."""
     if block.impossible is None:
         return np.empty((0, 2), dtype=np.intp)
-    return np.argwhere(block.impossible & kept[:, None]) + np.array([rows.start, columns.start])
+    return np.argwhere(host(block.impossible) & kept[:, None]) + np.array(
+        [rows.start, columns.start]
+    )
 
 
 def join(verdicts: Sequence[Verdict]) -> Verdict:

@@ -2,9 +2,10 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
 from functools import cache
 from typing import TypeVar
 
@@ -13,6 +14,7 @@ from threadpoolctl import ThreadpoolController
 T = TypeVar("T")
 R = TypeVar("R")
 
+AHEAD = 3  # Blocks queued for each thread, so that none waits for the next to be handed out.
 MOST_THREADS = 8  # Past this, memory bandwidth and the interpreter lock are the limits.
 
 
@@ -47,16 +49,20 @@ class _Cores:
 cores = _Cores()
 
 
-@contextmanager
-def mapped(work: Callable[[T], R], blocks: Sequence[T]) -> Iterator[Iterator[R]]:
-    """Yield the results of `work` in the order of `blocks`."""
-    if len(blocks) == 1:
-        yield map(work, blocks)
+def mapped(work: Callable[[T], R], blocks: Iterable[T]) -> Iterator[R]:
+    """Yield the results of `work` in the order of `blocks`, of which few are in hand at a time."""
+    if isinstance(blocks, list) and len(blocks) == 1:
+        yield work(blocks[0])
         return
     with cores as count:
-        pool = ThreadPoolExecutor(count)
+        pool, running = ThreadPoolExecutor(count), deque[Future[R]]()
         try:
-            yield pool.map(work, blocks)
+            for block in blocks:
+                running.append(pool.submit(work, block))
+                if len(running) > AHEAD * count:
+                    yield running.popleft().result()
+            while running:
+                yield running.popleft().result()
         finally:
             pool.shutdown(cancel_futures=True)
 

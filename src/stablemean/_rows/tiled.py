@@ -1,124 +1,162 @@
-"""Dense rows, processed in cache-sized blocks so that the input is never copied whole."""
+"""The operations of `Rows`, for any dense back end that can hand over blocks of its cells."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import reduce
-from typing import Any, Literal, TypeVar
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from functools import partial, reduce
+from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from stablemean._arrays import Index, Mask, Matrix, Vector
-from stablemean._rows.frame import Frame, product
+from stablemean._rows.blocks import Cells, host, like, namespace, product
+from stablemean._rows.frame import Frame
+from stablemean._rows.progress import report
+from stablemean._rows.protocol import Rows
 from stablemean._rows.rule import KEPT, Measures, Rule
 from stablemean._rows.scan import SKEW_CELLS, Scan, Totals, dropped_cells, join, line_up, total
 from stablemean._rows.threads import mapped
 
 T = TypeVar("T")
-Tile = tuple[slice, slice]
+Tile: TypeAlias = tuple[slice, slice]
+Work: TypeAlias = Callable[[Cells, Tile], T]
 
-BLOCK_CELLS = 2**20  # Fits a core's cache, and outlasts the interpreter's cost for a block.
+BLOCK_CELLS = 2**20  # Stays in cache, and outlasts the interpreter's cost for a block.
 MOST_BLOCK_ROWS = 2**15  # Bounds the per-row temporaries, and the error of a float32 sum.
 SETTLED_CELLS = 2**24  # Up to here, one standardised copy beats standardising in every product.
 
 
-@dataclass(frozen=True)
-class ArrayRows:
-    """The `Rows` of a two-dimensional NumPy array, with `hidden` cells counted as missing."""
+def split(
+    shape: tuple[int, int], axis: int, least: int = 1, cells: int = BLOCK_CELLS
+) -> list[Tile]:
+    """Split a table along an axis into tiles of about `cells`, each `least` long or more."""
+    length, breadth = shape[axis], shape[1 - axis]
+    step = max(least, min(cells // breadth, MOST_BLOCK_ROWS * cells // BLOCK_CELLS))
+    parts = (slice(start, min(start + step, length)) for start in range(0, length, step))
+    return [(part, slice(0, breadth)) if axis == 0 else (slice(0, breadth), part) for part in parts]
 
-    values: NDArray[Any]
-    hidden: NDArray[np.bool_] | None = None
+
+def in_threads(work: Work[T], read: Callable[[Tile], Cells], tiles: list[Tile]) -> Iterator[T]:
+    """Read and work on each tile, on all cores."""
+    return mapped(lambda tile: work(read(tile), tile), tiles)
+
+
+class TiledRows(ABC):
+    """A back end supplies `shape`, `take` and `_map`. The input is never copied whole.
+
+    What is passed to `_map` never refers to the back end, so it can be sent to another machine.
+    """
 
     @property
-    def shape(self) -> tuple[int, int]:
-        return self.values.shape  # type: ignore[return-value]
+    @abstractmethod
+    def shape(self) -> tuple[int, int]: ...
 
-    def take(self, index: Index) -> "ArrayRows":
-        return ArrayRows(self.values[index], None if self.hidden is None else self.hidden[index])
+    @abstractmethod
+    def take(self, index: Index) -> Rows: ...
+
+    @abstractmethod
+    def _map(self, work: Work[T], axis: int, least: int) -> Iterator[T]:
+        """Apply `work` to float blocks of whole rows (axis 0) or whole columns, in order."""
+
+    @property
+    def _long_axis(self) -> int:
+        return int(self.shape[1] > self.shape[0])
 
     def survey(self, describe: Callable[[Matrix, slice], T]) -> list[T]:
-        with mapped(lambda tile: describe(self._read(tile), tile[1]), self._tiles(1)) as results:
-            return list(results)
+        return self._pass("Describing columns", lambda cells, at: describe(host(cells), at[1]), 1)
 
-    def settle(self, frame: Frame) -> tuple["ArrayRows", Frame]:
-        if self.values.size > SETTLED_CELLS:
+    def settle(self, frame: Frame) -> tuple[Rows, Frame]:
+        from stablemean._rows.array import ArrayRows
+
+        if self.shape[0] * self.shape[1] > SETTLED_CELLS:
             return self, frame
-        with mapped(lambda tile: self._standard(frame, tile), self._tiles()) as blocks:
-            return ArrayRows(np.concatenate(list(blocks), axis=self._long_axis)), Frame()
+        blocks = self._pass("Centring", lambda cells, at: frame.standardize(cells, at[1]).z)
+        whole = blocks[0] if len(blocks) == 1 else np.concatenate(blocks, axis=self._long_axis)
+        return ArrayRows(whole), Frame()
 
     def squared_norms(self, frame: Frame) -> Vector:
-        return self._gather(frame, lambda z, tile: np.vecdot(z, z), axis=0)
+        return self._gather(frame, lambda z, _: host(namespace(z).vecdot(z, z)), axis=0)
 
     def project(self, frame: Frame, directions: Matrix) -> Matrix:
-        return self._gather(frame, lambda z, tile: product(directions[:, tile[1]], z.T), axis=0)
+        return self._gather(frame, lambda z, at: product(directions[:, at[1]], z.T), axis=0)
 
     def combine(self, frame: Frame, weights: Matrix) -> Matrix:
-        return self._gather(frame, lambda z, tile: product(weights[:, tile[0]], z), axis=1)
+        return self._gather(frame, lambda z, at: product(weights[:, at[0]], z), axis=1)
 
     def gram(self, frame: Frame, weights: Vector, side: Literal["rows", "columns"]) -> Matrix:
-        roots = np.sqrt(weights)[:, None]
-        uniform = bool((weights == 1).all())
+        roots = None if (weights == 1).all() else np.sqrt(weights)[:, None]
 
-        def square(tile: Tile) -> Matrix:
-            z = self._standard(frame, tile)
-            y = z if uniform else z * roots[tile[0]].astype(z.dtype)
-            return y @ y.T if side == "rows" else y.T @ y  # One operand twice reaches syrk.
+        def square(cells: Cells, at: Tile) -> Matrix:
+            y = frame.standardize(cells, at[1]).z
+            y = y if roots is None else y * like(roots[at[0]], y)
+            return host(y @ y.T if side == "rows" else y.T @ y)  # One operand twice reaches syrk.
 
-        size = self.shape[side == "columns"]
-        with mapped(square, self._tiles(int(side == "rows"), least=4 * size)) as products:
-            return reduce(np.ndarray.__iadd__, products, np.zeros((size, size)))
+        axis = int(side == "rows")
+        return self._pass("Multiplying", square, axis, 4 * self.shape[1 - axis], _add_up)
 
     def scan(self, rule: Rule, weights: Vector | None = None, likely: Mask | None = None) -> Scan:
         n, d = self.shape
-        tiles = self._tiles()
-        whole_rows = self._long_axis == 0 or len(tiles) == 1
-        weights = np.broadcast_to(1.0, n) if weights is None else weights
-        presumed = np.ones(n, dtype=bool) if likely is None else likely
-
-        def work(tile: Tile) -> tuple[Any, Totals, Index]:
-            (rows, columns), cells = tile, self._read(tile)
-            block = rule.frame.standardize(cells, columns)
-            squares = np.square(block.z)
-            found: Any = rule.measure(cells, block, squares, columns)
-            found = rule.judge(found) if whole_rows else found
-            kept = found.reasons == KEPT if whole_rows else presumed
-            both = weights[rows] * kept, weights[rows]
-            sums = total(rule.frame, cells, block, squares, columns, both, n * d <= SKEW_CELLS)
-            return found, sums, dropped_cells(block, kept, rows, columns)
-
-        with mapped(work, tiles) as results:
-            findings, sums, dropped = zip(*results, strict=True)
-        if whole_rows:
+        presumed = None
+        if self._long_axis == 1 and n * d > BLOCK_CELLS:
+            presumed = np.ones(n, dtype=bool) if likely is None else likely
+        work = partial(_scan_tile, rule, weights, presumed, n * d <= SKEW_CELLS)
+        parts = self._pass("Judging rows", work, int(presumed is not None))
+        findings, sums, dropped = zip(*parts, strict=True)
+        if presumed is None:
             return Scan(join(findings), reduce(Totals.plus, sums), np.concatenate(dropped))
         verdict = rule.judge(reduce(Measures.merge, findings))
         if not np.array_equal(verdict.reasons == KEPT, presumed):
             return self.scan(rule, weights, verdict.reasons == KEPT)
         return Scan(verdict, line_up(sums), np.concatenate(dropped))
 
-    def _gather(self, frame: Frame, work: Callable[[Matrix, Tile], Matrix], axis: int) -> Matrix:
-        """Assemble a product whose last index runs along `axis` of the table."""
-        with mapped(lambda tile: work(self._standard(frame, tile), tile), self._tiles()) as parts:
-            if axis == self._long_axis:
-                return np.concatenate(list(parts), axis=-1)
-            return reduce(np.add, parts, np.zeros(1))
+    def _gather(self, frame: Frame, multiply: Work[Matrix], axis: int) -> Matrix:
+        """Assemble a product of Z whose last index runs along `axis` of the table."""
 
-    def _standard(self, frame: Frame, tile: Tile) -> Matrix:
-        return frame.standardize(self._read(tile), tile[1]).z
+        def work(cells: Cells, at: Tile) -> Matrix:
+            return multiply(frame.standardize(cells, at[1]).z, at)
 
-    def _read(self, tile: Tile) -> Matrix:
-        """Return a block as floats: float32 for float32 and float16, else float64."""
-        narrow = self.values.dtype.kind == "f" and self.values.itemsize <= 4
-        cells = self.values[tile].astype(np.float32 if narrow else np.float64, copy=False)
-        return cells if self.hidden is None else np.where(self.hidden[tile], np.nan, cells)
+        collect = _side_by_side if axis == self._long_axis else _add_up
+        return self._pass("Multiplying", work, collect=collect)
 
-    @property
-    def _long_axis(self) -> int:
-        return int(self.shape[1] > self.shape[0])
+    def _pass(
+        self,
+        task: str,
+        work: Work[Any],
+        axis: int | None = None,
+        least: int = 1,
+        collect: Callable[[Iterator[Any]], Any] = list,
+    ) -> Any:
+        """Make one pass, by default along the longer axis, and collect its results as they come."""
+        along = self._long_axis if axis is None else axis
 
-    def _tiles(self, axis: int | None = None, least: int = 1) -> list[Tile]:
-        """Split the table along an axis, by default the longer one."""
-        axis = self._long_axis if axis is None else axis
-        length, breadth = self.shape[axis], self.shape[1 - axis]
-        step = max(least, min(BLOCK_CELLS // breadth, MOST_BLOCK_ROWS))
-        whole, parts = slice(0, breadth), (slice(i, i + step) for i in range(0, length, step))
-        return [(part, whole) if axis == 0 else (whole, part) for part in parts]
+        def announced(results: Iterable[tuple[Any, int]]) -> Iterator[Any]:
+            for result, end in results:
+                report(task, end / self.shape[along])
+                yield result
+
+        results = self._map(lambda cells, at: (work(cells, at), at[along].stop), along, least)
+        with closing(results):  # type: ignore[type-var]
+            return collect(announced(results))
+
+
+def _scan_tile(
+    rule: Rule, weights: Vector | None, presumed: Mask | None, skew: bool, cells: Cells, at: Tile
+) -> tuple[Any, Totals, Index]:
+    """Measure and sum a tile. Whole rows are judged at once; parts of rows are `presumed` kept."""
+    rows, columns = at
+    block = rule.frame.standardize(cells, columns)
+    squares = block.z * block.z
+    found: Any = rule.measure(cells, block, squares, columns)
+    found = rule.judge(found) if presumed is None else found
+    kept = found.reasons == KEPT if presumed is None else presumed
+    every = np.ones(len(kept)) if weights is None else weights[rows]
+    sums = total(rule.frame, cells, block, squares, columns, (every * kept, every), skew)
+    return found, sums, dropped_cells(block, kept, rows, columns)
+
+
+def _add_up(parts: Iterator[Matrix]) -> Matrix:
+    return reduce(np.ndarray.__iadd__, parts, next(parts).astype(np.float64))
+
+
+def _side_by_side(parts: Iterator[Matrix]) -> Matrix:
+    return np.concatenate(list(parts), axis=-1)

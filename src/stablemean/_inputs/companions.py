@@ -6,15 +6,17 @@ from typing import Any
 import numpy as np
 
 from stablemean._arrays import Index, Vector
-from stablemean._estimate.inputs import as_rows, library_of, listing
+from stablemean._inputs import as_rows, library_of, listing
 
 
 def detach(X: Any, companion: Any, keyword: str) -> tuple[Any, Any]:
     """If the companion is one of the table's columns, by name or as a series, take it out of `X`."""
     library, named = library_of(X), isinstance(companion, str)
-    if not (library and hasattr(X, "columns")):
+    if library not in ("pandas", "polars", "pyarrow") or not hasattr(X, "columns"):
         if named:
-            raise TypeError(f"{keyword}={companion!r} names a column, but the data has no names.")
+            raise TypeError(
+                f"{keyword}={companion!r} names a column, but the data is no table in memory."
+            )
         return X, companion
     names = X.column_names if library == "pyarrow" else list(X.columns)
     if named:
@@ -57,7 +59,10 @@ def as_weights(sample_weight: Any, n: int) -> Vector | None:
 
 def as_groups(groups: Any, n: int) -> dict[Hashable, Index]:
     """Return each key's rows: in the keys' order if they have one, and missing keys last as None."""
-    if not hasattr(groups, "__len__") or isinstance(groups, dict | set) or np.ndim(groups[:0]) != 1:
+    if library_of(groups) == "dask":
+        groups = groups.compute()
+    flat = len(getattr(groups, "shape", (0,))) == 1
+    if not (flat and hasattr(groups, "__len__")) or isinstance(groups, dict | set):
         raise TypeError("groups must be one key for each row, or the name of a table's column.")
     if len(groups) != n:
         raise ValueError(f"groups needs one key for each of the {n:,} rows, got {len(groups):,}.")

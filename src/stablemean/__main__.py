@@ -1,0 +1,3 @@
+from stablemean._cli import app
+
+app(prog_name="stablemean")

@@ -1,0 +1,97 @@
+"""Show a summary on standard output: as tables to read, or as data alone."""
+
+import json
+import math
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from stablemean._report import tables
+from stablemean._report.summary import Summary, Suspect
+from stablemean._report.tables import Origin, TextTable
+from stablemean._tables.table import Dialect
+from stablemean._tables.write import write_text
+
+ALL_MEANS, SOME_MEANS = 60, 20  # Up to the first many are all shown; of more, the second many.
+PIPED_WIDTH = 160
+
+
+def show(summary: Summary, origin: Origin, suspects: Sequence[Suspect], form: str) -> None:
+    if form == "table":
+        _show_tables(summary, origin, suspects)
+        return
+    for line in [
+        summary.verdict,
+        *tables.comparison_verdicts(summary, SOME_MEANS),
+        *tables.notes(summary, origin),
+    ]:
+        print(line, file=sys.stderr)
+    data = _as_data(summary)
+    if form == "csv":
+        write_text(sys.stdout.buffer, iter([data]), Dialect())
+    else:
+        records = (
+            json.dumps({k: _for_json(v) for k, v in row.items()}) for row in data.to_pylist()
+        )
+        print("[\n" + ",\n".join(records) + "\n]")
+    sys.stdout.flush()
+
+
+def _as_data(summary: Summary) -> Any:
+    """Return one record for each group and column."""
+    groups, width = len(summary.keys), len(summary.columns)
+    data = {"column": pa.array(summary.columns * groups, pa.string())}
+    data |= {
+        name: pa.array(values.ravel(), from_pandas=True) for name, values in summary.figures.items()
+    }
+    if summary.grouped:
+        data["group"] = pa.array([key for key in summary.keys for _ in range(width)], pa.string())
+    if summary.comparison:
+        data["removed"] = np.repeat(
+            [result.outliers.sum() for result in summary.results.values()], width
+        )
+    return pa.table(data)
+
+
+def _for_json(value: Any) -> Any:
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _show_tables(summary: Summary, origin: Origin, suspects: Sequence[Suspect]) -> None:
+    if reconfigure := getattr(sys.stdout, "reconfigure", None):
+        reconfigure(errors="backslashreplace")
+    console = Console(width=None if sys.stdout.isatty() else PIPED_WIDTH, highlight=False)
+    most = ALL_MEANS if summary.shifts.size <= ALL_MEANS else SOME_MEANS
+    shown = [
+        (tables.means(summary, most), "--format csv gives them all."),
+        (tables.differences(summary, most), "--format csv gives them all."),
+        (tables.groups(summary, SOME_MEANS, origin), "--review FILE covers them all."),
+        (tables.suspects(summary, suspects, origin), "--flagged FILE writes them all."),
+    ]
+    for table, way_out in shown:
+        if table:
+            _print_table(console, table)
+            if table.omitted:
+                console.print(Text(f"{table.omitted} {way_out}", style="dim"), soft_wrap=True)
+            console.print()
+    for note in tables.notes(summary, origin):
+        console.print(Text(note), soft_wrap=True)
+    for verdict in [summary.verdict, *tables.comparison_verdicts(summary, SOME_MEANS)]:
+        console.print(Text(verdict, style="bold"), soft_wrap=True)
+
+
+def _print_table(console: Console, text: TextTable) -> None:
+    console.print(Text(text.title, style="bold"))
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for j, name in enumerate(text.head):
+        table.add_column(name, justify="left" if j < text.labels else "right", overflow="fold")
+    for row in text.rows:
+        table.add_row(*map(Text, row))
+    console.print(table)

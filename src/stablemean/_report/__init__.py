@@ -1,0 +1,1 @@
+"""Results as people read them: a summary, charts, and an HTML page."""

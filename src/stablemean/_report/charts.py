@@ -1,0 +1,190 @@
+"""The charts of a result. Each draws on the axes that it is given."""
+
+import textwrap
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from stablemean._estimate.result import Round
+from stablemean._report.summary import Outcome, Summary, group_name, printable
+from stablemean._rows.rule import IMPOSSIBLE_SCORE
+
+KEPT, FLAGGED, PLAIN = "#2166ac", "#d6604d", "#777777"
+MOST_BARS, MOST_ROUNDS, MOST_GROUPS, MOST_COLUMNS = 12, 6, 20, 6
+WIDEST = 1e6  # Values further out than this many typical ones are drawn here.
+LINEAR_RANGE = 20  # An axis that spans more typical values than this turns logarithmic.
+SIZE = (5.0, 3.4)
+STYLE = {
+    "text.parse_math": False,  # A dollar sign in a column's name is a dollar sign.
+    "svg.fonttype": "none",
+    "svg.hashsalt": "stablemean",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": "medium",
+}
+
+
+class Chart(NamedTuple):
+    title: str
+    draw: Callable[[Axes], None]
+
+
+def charts_of(summary: Summary) -> list[Chart]:
+    """Choose the charts that this result has something to show in."""
+    charts = [Chart("How far the cleaning moved each mean", partial(_shifts, summary))]
+    if summary.map:
+        of = "The rows" if summary.map[1] is ... else f"Class {_short(group_name(summary.map[1]))}"
+        charts.append(Chart(f"{of} on the two top directions", partial(_map, summary)))
+    drawn = [(i, step) for i, step in enumerate(summary.rounds, 1) if step._profile]
+    for i, step in drawn[:MOST_ROUNDS]:
+        charts.append(Chart(f"Round {i}: {_short(step.description, 80)}", partial(_cut, step)))
+    if sum(not step._profile for step in summary.rounds) > 1:
+        charts.append(Chart("What each round removed", partial(_removals, summary.rounds)))
+    if summary.grouped and not summary.reviewing:
+        moved = np.argsort(-np.abs(summary.shifts).max(axis=0), kind="stable")[:MOST_COLUMNS]
+        for j in np.sort(moved):
+            charts.append(
+                Chart(f"{_short(summary.columns[j])} by group", partial(_groups, summary, j))
+            )
+    return charts
+
+
+def overview(outcome: Outcome) -> Figure:
+    """Draw all the charts in one pyplot figure."""
+    import matplotlib.pyplot as plt
+
+    charts = charts_of(Summary(outcome))
+    across = min(len(charts), 2)
+    down = -(-len(charts) // across)
+    with mpl.rc_context(STYLE):
+        figure = plt.figure(figsize=(SIZE[0] * across, SIZE[1] * down), layout="constrained")
+        for i, chart in enumerate(charts, 1):
+            axes = figure.add_subplot(down, across, i, title=textwrap.fill(chart.title, 50))
+            chart.draw(axes)
+    return figure
+
+
+def _shifts(summary: Summary, axes: Axes) -> None:
+    shown = summary.shown(MOST_BARS)
+    shifts = np.clip([summary.shifts[at] for at in shown], -WIDEST, WIDEST)
+    axes.axvspan(-1, 1, color="#eeeeee")
+    axes.barh(range(len(shown)), shifts, 0.6, color=np.where(np.abs(shifts) > 1, FLAGGED, KEPT))
+    axes.axvline(0, color=PLAIN, linewidth=0.8)
+    axes.set_yticks(range(len(shown)), [_short(summary.label(*at)) for at in shown])
+    axes.set_ylim(len(shown) - 0.4, -0.6)
+    axes.set_xlabel("robust minus plain mean, in margins of error")
+    _stretch(axes, "x", shifts, 1)
+
+
+def _map(summary: Summary, axes: Axes) -> None:
+    assert summary.map
+    rows, points = summary.map[0]
+    placed = summary.whole.scores[rows] < IMPOSSIBLE_SCORE  # An impossible value has no place.
+    rows, points = rows[placed], points[placed]
+    flagged = summary.whole.outliers[rows]
+    if not placed.all():
+        axes.text(
+            0.01,
+            0.01,
+            "rows with impossible values are not shown",
+            color=PLAIN,
+            size="small",
+            transform=axes.transAxes,
+        )
+    flat = points.shape[1] == 1
+    if flat:
+        points = np.c_[points, rows]
+    typical = np.abs(points[~flagged]).max(axis=0, initial=np.finfo(np.float32).tiny)
+    points = np.clip(points, -WIDEST * typical, WIDEST * typical)
+    axes.scatter(*points[~flagged].T, s=9, color=KEPT, alpha=0.45, linewidths=0, label="kept")
+    if flagged.any():
+        axes.scatter(
+            *points[flagged].T, s=22, color=FLAGGED, marker="x", linewidths=1, label="flagged"
+        )
+    axes.set(xlabel="first direction", ylabel="position of the row" if flat else "second direction")
+    _stretch(axes, "x", points[:, 0], typical[0])
+    if not flat:
+        _stretch(axes, "y", points[:, 1], typical[1])
+    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False, borderaxespad=0)
+
+
+def _cut(step: Round, axes: Axes) -> None:
+    assert step._profile
+    distances, shares, threshold = step._profile
+    distances = np.minimum(distances / threshold, WIDEST)
+    beyond = distances > 1
+    axes.plot(distances[~beyond], shares[~beyond], ".-", color=KEPT, markersize=3)
+    axes.plot(distances[beyond], shares[beyond], "x", color=FLAGGED, markersize=5)
+    axes.axvline(1, color=PLAIN, linestyle="--", linewidth=1)
+    axes.set(yscale="log", ylabel="share of rows this far or further")
+    axes.set_xlabel(f"distance, with the cut at 1 (removed: {step.removed:,.0f})")
+    axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
+    axes.yaxis.set_minor_formatter("")
+    _stretch(axes, "x", distances, 1)
+
+
+def _removals(rounds: list[Round], axes: Axes) -> None:
+    axes.bar(np.arange(len(rounds)) + 1, [step.removed for step in rounds], color=FLAGGED)
+    axes.set(xlabel="round", ylabel="rows' worth of weight removed")
+    axes.locator_params("x", integer=True)
+
+
+def _groups(summary: Summary, column: int, axes: Axes) -> None:
+    sizes = np.array([len(result.outliers) for result in summary.results.values()])
+    shown = np.sort(np.argsort(-sizes, kind="stable")[:MOST_GROUPS])
+    mean, plain, low, high = (
+        summary.figures[f][shown, column] for f in ("mean", "plain_mean", "low", "high")
+    )
+    places = np.arange(len(shown))
+    axes.hlines(places, low, high, color=KEPT)
+    axes.plot(mean, places, "o", color=KEPT, label="robust")
+    left, right = axes.set_xlim(axes.get_xlim())
+    for marker, chosen in [
+        ("<", plain < left),
+        (">", plain > right),
+        ("o", (left <= plain) & (plain <= right)),
+    ]:
+        label = "plain" if marker == "o" else "plain, off the scale"
+        if chosen.any():
+            style = {
+                "color": PLAIN,
+                "fillstyle": "none",
+                "markersize": 9,
+                "clip_on": False,
+                "label": label,
+            }
+            axes.plot(np.clip(plain, left, right)[chosen], places[chosen], marker, **style)  # type: ignore[arg-type]
+    axes.set_yticks(places, [_short(group_name(summary.keys[g])) for g in shown])
+    axes.set_ylim(len(shown) - 0.4, -0.6)
+    if len(shown) < len(sizes):
+        axes.set_xlabel(f"the {len(shown)} largest of {len(sizes):,} groups")
+    axes.legend(
+        loc="lower right",
+        bbox_to_anchor=(1, 1),
+        ncols=3,
+        frameon=False,
+        borderaxespad=0,
+        fontsize="small",
+    )
+
+
+def _stretch(axes: Axes, name: str, values: np.ndarray, typical: float) -> None:
+    """Make an axis logarithmic beyond the typical values, if a few lie far outside them."""
+    if np.abs(values).max(initial=0) <= LINEAR_RANGE * typical:
+        axes.locator_params(name, nbins=6)  # type: ignore[arg-type]
+        return
+    axis, unit = getattr(axes, f"{name}axis"), 10 ** np.ceil(np.log10(typical))
+    getattr(axes, f"set_{name}scale")("symlog", linthresh=unit)
+    axis.get_major_locator().set_params(numticks=6)
+    axis.set_major_formatter(lambda value, _: f"{value:g}")
+    axes.autoscale_view()
+
+
+def _short(text: str, most: int = 26) -> str:
+    text = printable(text)
+    return text if len(text) <= most else text[: most - 1] + "…"
