@@ -117,10 +117,10 @@ def test_small_updates_of_large_weights_are_resolved(dtype, rng):
 
 
 def test_a_long_update_is_clipped_where_too_few_clients_could_exclude_it(rng):
-    updates = [[rng.standard_normal(100) * size] for size in (1, 1, 10)]
+    updates = [[rng.standard_normal(100) * size] for size in (1, 1, 3)]
     result = aggregate_updates(updates, reference=[np.zeros(100)])
     assert result.clipped.tolist() == [False, False, True]
-    assert np.linalg.norm(result.mean[0]) < 10
+    assert np.linalg.norm(result.mean[0]) < 8
 
 
 def test_torch_state_dicts_come_back_as_they_went_in():

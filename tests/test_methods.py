@@ -49,7 +49,7 @@ def printed_universal_filter(X, eps):
         g = top_scores(X, w)[0]
         t = max(t for t in g if w[g >= t].sum() >= eps - 1e-12)
         f = np.where((g >= t) & (w > 0), g, 0)
-        loss = w * f / f.max()
+        loss = w * (f / f.max())
         w = w - loss * min(1, min(eps, left) / loss.sum())
     return w / w.sum()
 

@@ -131,6 +131,7 @@ def test_a_workbook_gives_the_sheet_with_the_data_or_the_one_named(workbook, mea
         ("Sales\n\namount\nEUR\n1\n2\n6\n", {"amount": 3}),
         ("town,sales\nA,pending\nB,2\nC,6\nD,1\n", {"sales": 3}),
         ("town,sales\nA,2\nB,pending\nC,6\nD,1\n", {"sales": 3}),
+        ("a,b\nr1,1,5\nr2,3,7\n", {"a": 2, "b": 6}),
         ("a,a\n1,5\n3,7\n", {"a": 2, "a (2)": 6}),
         ("net\n(4.5)\n−1.5\n12\n", {"net": 2}),
         ("a;b\n1.234;1,5\n2.000;2,5\n", {"a": 1617, "b": 2}),

@@ -135,7 +135,9 @@ def _prune(rows: Rows, options: Options, share: float, shared: bool) -> Fit:
     rule = plain_rule(rows, shared)
     if options.sigma is not None and options.prefilter is None:
         unit = 1 if rule.frame.unit is None else rule.frame.unit
-        rule = replace(rule, reach=prune_reach(options.sigma, share, *rows.shape) / unit)
+        pruning = replace(rule, reach=prune_reach(options.sigma, share, *rows.shape) / unit)
+        if (rows.scan(pruning).verdict.reasons == KEPT).any():  # Else the filter must refute sigma.
+            rule = pruning
     return Fit(rule)
 
 

@@ -11,6 +11,7 @@ from stablemean._estimate.certify import Earned
 from stablemean._inputs import Layout, as_rows, unwrap
 from stablemean._estimate.interval import Uncertainty
 from stablemean._estimate.options import Scale
+from stablemean._methods.novelty import with_lone_rows
 from stablemean._methods.sketches import Map, Profile
 from stablemean._methods.status import Status
 from stablemean._rows import Rows, Rule
@@ -117,13 +118,14 @@ class RobustMeanResult:
         return self._earned.certificate(sigma)
 
     def score(self, X: Any) -> Vector:
-        """Score new rows by the fitted cuts: above 1 if such a row would have been flagged."""
+        """Score new rows by the fitted cuts: above 1 if one of them takes it, or it lies far out."""
         if not self._scores_new_rows:
             raise ValueError(
                 "Only the default method, without sigma or buckets, can score new rows: "
                 "the others weigh the rows that they were given."
             )
-        return self._rows_like_input(X).scan(self._rule).verdict.scores
+        scores = self._rows_like_input(X).scan(self._rule).verdict.scores
+        return with_lone_rows(scores, self.scores[~self.outliers])
 
     def plot(self) -> "Figure":
         """Draw how far each mean moved, the rows on the two top directions, and each round's cut."""

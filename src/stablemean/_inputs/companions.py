@@ -11,6 +11,8 @@ from stablemean._inputs import as_rows, library_of, listing
 
 def detach(X: Any, companion: Any, keyword: str) -> tuple[Any, Any]:
     """If the companion is one of the table's columns, by name or as a series, take it out of `X`."""
+    if companion is None:
+        return X, None
     library, named = library_of(X), isinstance(companion, str)
     if library not in ("pandas", "polars", "pyarrow") or not hasattr(X, "columns"):
         if named:

@@ -25,6 +25,7 @@ SUBCLASS_RADII, SUBCLASS_CLEARANCE = (
 MEDIAN_SQUARE = 0.455  # Of a standard normal.
 RANKED_COLUMNS = 4096  # Wider rows are ranked by their plain length, to save a pass.
 LEAST_COUNTED = 0.01  # Discounting a direction further would leave mostly rounding error.
+RARE_SHARE = 0.05  # A rarer flag is ranked as if this common, or it would outrank real outliers.
 LIFTED_CELLS = 2**22  # Directions are expressed in columns this many numbers at a time.
 
 
@@ -33,7 +34,9 @@ class Breach(NamedTuple):
 
     cut: Cut | Vector
     rows: Mask
+    strength: float
     affordable: bool
+    separate: bool
     profiles: dict[int, Profile]  # By column for a reach; the cut's own is at -1.
 
 
@@ -61,7 +64,7 @@ class Search:
     def strongest(self, budget: float) -> Breach | None:
         """Run the tail test along each axis, and last on the radius.
 
-        Return the strongest cut within the budget, or else a separate group that exceeds it.
+        Return the strongest cut within the budget, or else one that exceeds it.
         """
         kept, radius = self.kept, len(self.axes)
         offsets = middle(self.projections[:, kept])
@@ -73,8 +76,8 @@ class Search:
 
         standard, directions = self._standard(tails.suspects, live, budget)
         found = tails.strongest(self.manner, standard)
-        for i in np.lexsort((-found.strength, ~found.affordable)):
-            if not (found.affordable[i] or found.separate[i]):
+        for i in np.lexsort((-found.strength, ~found.separate & ~found.affordable, ~found.affordable)):
+            if not found.strength[i]:
                 continue
             series, threshold = tails.suspects[i], float(found.threshold[i])
             rows = kept & (distances[series] > threshold)
@@ -86,7 +89,8 @@ class Search:
                 cut = Cut(directions[series].copy(), threshold, float(offsets[series]))
             else:
                 continue
-            return Breach(cut, rows, found.affordable[i], {-1: tails.profile(series, threshold)})
+            verdict = found.strength[i], found.affordable[i], found.separate[i]
+            return Breach(cut, rows, *verdict, {-1: tails.profile(series, threshold)})
         return None
 
     def ranking(self, shared: bool) -> Ranking:
@@ -98,7 +102,8 @@ class Search:
         radii, (variances, axes) = self.geometry.radii[self.kept], self.spectrum
         typical = float(middle(radii[radii > 0])) if radii.any() else 1.0
         if not shared:
-            return Ranking(typical, ratio(1, self.columns.variances - self.columns.tied_variances))
+            spread = np.maximum(self.columns.variances - self.columns.tied_variances, RARE_SHARE)
+            return Ranking(typical, 1 / spread)
         if len(self.columns.variances) > RANKED_COLUMNS:
             return Ranking(typical)
         counted = np.maximum(ratio(variances[-1], variances), LEAST_COUNTED)

@@ -1,6 +1,6 @@
 """The default method: a spectral filter whose threshold the data sets itself."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from types import MappingProxyType
 from typing import NamedTuple
@@ -10,12 +10,13 @@ import numpy as np
 from stablemean._arrays import Mask, Vector
 from stablemean._methods.examiners import Findings, SpaceExaminer, TableExaminer, Trace
 from stablemean._methods.impossible import screen
-from stablemean._methods.loop import run_filter
+from stablemean._methods.loop import Run, run_filter
 from stablemean._methods.sketches import Map, Profile, thinned_map
 from stablemean._methods.status import Status
 from stablemean._rows import Cut, Frame, Rows, Rule
 
 OVERRUN = 1.15  # A cut takes some clean rows with the bad ones, so the budget allows for them.
+PEERS = 10  # Groups whose breaches are within this factor of one another are of a kind.
 
 
 class Group(NamedTuple):
@@ -49,23 +50,24 @@ def fit(
 
     start = masses * ~condemned
     spare = start.sum() - (total + 1) / 2  # Whatever the budget, a majority stays.
-    least = start.sum() - min(allowance * total, spare)
+    budget = min(allowance * total, spare)
     examiner = (SpaceExaminer if shared else TableExaminer)(rows, cells, counts, allowance, rng)
 
-    def stop(_: Vector, found: Findings) -> Status | None:
-        return None if found.breach and found.breach.affordable else Status.FILTERED
-
-    def cut(weights: Vector, found: Findings) -> Vector:
-        assert found.breach
-        return weights * ~found.breach.rows
-
-    run = run_filter(start, lambda w: examiner(w > 0, w.sum() - least), stop, cut)
+    run = _filter(examiner, start, budget)
+    rival = run.evidence.breach
+    if rival and run.steps and run.weights @ rival.rows <= budget:
+        # Only the earlier cuts saved this group. If such groups go on until half the rows are
+        # gone, the data is made of them, and those that were cut are no worse than the others.
+        beyond = _filter(examiner, run.weights, spare - (start - run.weights).sum())
+        if (rest := beyond.evidence.breach) and len(beyond.steps) > 1:
+            run = _filter(examiner, start, budget, bar=PEERS * min(rival.strength, rest.strength))
 
     kept, last = run.weights > 0, run.evidence
     assert last.search and examiner.first_view is not None
     cuts, reach, profiles = _gather([step.trace for step in run.steps], last.frame)
     group = None
-    if last.breach and isinstance(last.breach.cut, Cut):
+    if last.breach and last.breach.separate and not last.breach.affordable:
+        assert isinstance(last.breach.cut, Cut)
         needed = sum(step.removed for step in run.steps) + run.weights @ last.breach.rows
         group = Group(last.breach.cut, needed / total) if needed <= spare else None
     return Fit(
@@ -76,6 +78,25 @@ def fit(
         profiles,
         thinned_map(examiner.first_view, kept),
     )
+
+
+def _filter(
+    examiner: Callable[[Mask, float], Findings], start: Vector, budget: float, bar: float = 0
+) -> Run[Findings]:
+    """Make the strongest cut, round after round, until none is within the budget and over the bar."""
+
+    def examine(weights: Vector) -> Findings:
+        return examiner(weights > 0, budget - (start - weights).sum())
+
+    def stop(_: Vector, found: Findings) -> Status | None:
+        breach = found.breach
+        return None if breach and breach.affordable and breach.strength >= bar else Status.FILTERED
+
+    def cut(weights: Vector, found: Findings) -> Vector:
+        assert found.breach
+        return weights * ~found.breach.rows
+
+    return run_filter(start, examine, stop, cut)
 
 
 def _gather(

@@ -53,18 +53,20 @@ def descend(
 ) -> Vector:
     """Lower the variance, whose gradient is the scores, over 0 <= weights <= caps of this mass.
 
-    The step doubles after a success and shrinks after a failure.
+    The step doubles after a success. A failure means that another direction took the top place, so
+    the step shrinks and that direction's gradient is blended in.
     """
     weights = caps * (mass / caps.sum())
     scores, step = examine(weights), 1.0
+    gradient = scores.values
     for _ in range(MOST_STEPS):
         if step < SMALLEST_STEP or scores.variance <= enough(weights):
             break
-        trial = project(weights - step * scores.values / scores.variance, caps, mass)
+        trial = project(weights - step * gradient / scores.variance, caps, mass)
         if (found := examine(trial)).variance < scores.variance:
-            weights, scores, step = trial, found, 2 * step
+            weights, scores, step, gradient = trial, found, 2 * step, (gradient + found.values) / 2
         else:
-            step /= 4
+            step, gradient = step / 2, (3 * gradient + found.values) / 4
     return weights
 
 

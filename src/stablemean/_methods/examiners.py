@@ -82,12 +82,14 @@ class TableExaminer(_Examiner):
         if np.isfinite(far.reach).any():
             lost = self._beyond(frame, far.reach) & kept
             if 0 < (lost.sum() if self.counts is None else self.counts @ lost) <= budget:
-                return Findings(Breach(far.reach, lost, True, far.profiles), frame)
+                return Findings(Breach(far.reach, lost, np.inf, True, False, far.profiles), frame)
             if first:  # Far cells are this table's nature, as in class probabilities.
                 self.allowance = 0
                 return self(kept, budget)
         found = self._search(geometry_of(self.rows, frame), columns, TABLE, kept, budget)
-        return found._replace(breach=found.breach or self._column_group(frame, far, kept))
+        if found.breach and (found.breach.affordable or found.breach.separate):
+            return found
+        return found._replace(breach=self._column_group(frame, far, kept) or found.breach)
 
     def _column_group(self, frame: Frame, far: Far, kept: Mask) -> Breach | None:
         """Return the smallest group that stands apart in one column but is too large to cut."""
@@ -95,7 +97,7 @@ class TableExaminer(_Examiner):
             return None
         column = np.where(far.group_mass > 0, far.group_mass, np.inf).argmin()
         reach = np.where(np.arange(len(far.reach)) == column, far.group_reach, np.inf)
-        return Breach(Cut(1 / reach, threshold=1), self._beyond(frame, reach) & kept, False, {})
+        return Breach(Cut(1 / reach, threshold=1), self._beyond(frame, reach) & kept, np.inf, False, True, {})
 
     def _beyond(self, frame: Frame, reach: Vector) -> Mask:
         return self.rows.scan(Rule(frame, len(reach), reach=reach)).verdict.reasons != KEPT

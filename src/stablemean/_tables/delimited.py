@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
+from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
@@ -20,7 +21,8 @@ from stablemean._tables.numbers import read_number
 from stablemean._tables.table import Column, Dialect, Grid, Request
 
 DELIMITERS = "\t;|,"  # On a tie the first wins: commas also occur inside numbers.
-ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252"]  # Given more to choose from, detection errs.
+# The strictest that fits wins: nearly any bytes are valid cp1252.
+ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252"]
 PREVIEW_BYTES = 2**22
 BLOCK_BYTES = 2**23
 BYTES_PER_BYTE = 6  # The file, its decoded copies, its cells and their numbers.
@@ -49,6 +51,7 @@ def read(data: bytes, name: str, request: Request) -> Grid:
     reader = csv.reader(head, delimiter=delimiter, skipinitialspace=True)
     rows, ends = zip(*((row, reader.line_num) for row in islice(reader, PREVIEW_ROWS)), strict=True)
     header, notes = locate_header(rows, np.array([0, *ends[:-1]]) + 1, request)
+    header = _fitted(header, rows)
     skipped = ends[header.start - 1] if header.start else 0
     body = data[sum(len(line.encode()) for line in head[:skipped]) :]
     if not body or body.isspace():
@@ -89,11 +92,22 @@ def locate_header(rows: Any, lines: Index, request: Request) -> tuple[Header, li
     return header, notes
 
 
+def _fitted(header: Header, rows: Sequence[list[str]]) -> Header:
+    """Give the header the width of the usual row, so that a longer row is an error, not a column."""
+    widths = Counter(len(row) for row in rows[header.start :] if len(row) > 1)
+    usual = max(widths, key=widths.__getitem__, default=1)
+    own = len(rows[header.row]) if header.row >= 0 else usual
+    if usual == own + 1 and any(row[own:] not in ([], [""]) for row in rows[header.start :]):
+        return header._replace(names=["unnamed 0", *header.names[:own]])  # As R writes row names.
+    return header._replace(names=header.names[: max(own, usual)] if widths.total() > 1 else header.names[:own])
+
+
 def _as_utf8(data: bytes, name: str) -> tuple[bytes, bool]:
     """Return the text as UTF-8, and whether it was saved in one of the ways of Windows."""
     if not data or data.isspace():
         raise ValueError(f"{name} is empty.")
-    match = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=np.inf).best()
+    matches = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=np.inf)
+    match = min(matches, key=lambda match: ENCODINGS.index(match.encoding), default=None)
     text = "" if match is None else str(match).removeprefix("\ufeff")
     start = text[:4096]
     if match is None or len(

@@ -10,7 +10,7 @@ from stablemean._tables.numbers import BLANKS, FALSE, TRUE, read_number, tidy
 
 PREVIEW_ROWS = 200
 MOST_DETAILS = 12  # Lines such as "Rows,120" above a header look like data, but there are few.
-NO_VALUE = BLANKS | {"n/a", "-", "?"}
+NO_VALUE = BLANKS | {"n/a", "#n/a", "-", "?", "pending", "unknown", "missing", "tbd", "error"}
 UNIT = re.compile(r"[(\[].*[)\]]|.{1,3}")
 
 
