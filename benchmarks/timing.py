@@ -10,11 +10,16 @@ REPEATS, PATIENCE = 7, 2.0  # Stop repeating after this many runs, or this many 
 def seconds(call: Callable[[], object]) -> float:
     """Return the shortest wall time of a few runs."""
     times: list[float] = []
-    while len(times) < REPEATS and sum(times) < PATIENCE or sum(times) < PATIENCE / 10:
+    while sum(times) < (PATIENCE if len(times) < REPEATS else PATIENCE / 10):
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def milliseconds(time: float) -> str:
+    """Format a time to two or three digits."""
+    return f"{time:.1f} s" if time >= 1 else f"{time * 1e3:.{int(time < 0.01)}f} ms"
 
 
 def peak_bytes(call: Callable[[], object]) -> int:

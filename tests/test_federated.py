@@ -118,7 +118,7 @@ def test_small_updates_of_large_weights_are_resolved(dtype, rng):
 
 def test_a_long_update_is_clipped_where_too_few_clients_could_exclude_it(rng):
     updates = [[rng.standard_normal(100) * size] for size in (1, 1, 3)]
-    result = aggregate_updates(updates, reference=[np.zeros(100)])
+    result = aggregate_updates(updates, reference=[np.zeros(100)], contamination=0.2)
     assert result.clipped.tolist() == [False, False, True]
     assert np.linalg.norm(result.mean[0]) < 8
 
@@ -185,7 +185,7 @@ def test_the_strategy_survives_every_kind_of_bad_reply(play_round, rng):
     )
     assert_allclose(arrays["w"].numpy(), average(honest))
     assert (train["excluded-clients"], train["excluded-node-ids"]) == (6, [1, 2, 3, 4, 5, 6])
-    assert train["loss"] == evaluation["loss"] == pytest.approx(0.5)
+    assert (train["loss"], evaluation["loss"]) == pytest.approx((0.5, 0.5))
 
 
 def test_the_strategy_weighs_zero_counts_equally(play_round, rng):

@@ -25,10 +25,15 @@ def test_clean_classes_of_vectors_keep_their_rows(rng):
     assert "may still be wrong" in repr(result)
 
 
-def test_natural_subclasses_stay(rng):
-    kind = rng.integers(0, 12, 900)
-    X = rng.standard_normal((12, 200))[kind] + rng.standard_normal((900, 200))
-    assert not robust_mean(X).outliers.any()
+@pytest.mark.parametrize("kinds", [6, 8, 20])
+def test_natural_subclasses_stay(kinds, rng):
+    X = rng.standard_normal((kinds, 200))[rng.integers(0, kinds, 900)]
+    assert not robust_mean(X + rng.standard_normal((900, 200))).outliers.any()
+
+
+def test_data_made_of_tight_groups_keeps_them_all(rng):
+    X = rng.standard_normal((12, 200))[rng.integers(0, 12, 900)]
+    assert not robust_mean(X + 0.01 * rng.standard_normal((900, 200))).outliers.any()
 
 
 def test_the_review_list_starts_with_the_mislabelled(rng):

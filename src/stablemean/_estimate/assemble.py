@@ -14,7 +14,7 @@ from stablemean._estimate.options import Scale
 from stablemean._estimate.result import RobustMeanResult, Round, SeparateGroup
 from stablemean._methods.default import Fit
 from stablemean._methods.named import Weighing
-from stablemean._methods.sampling import EXACT_ROWS
+from stablemean._methods.sampling import is_sampled
 from stablemean._methods.status import Status
 from stablemean._rows import IMPOSSIBLE, KEPT, Rows, Rule, Scan, Totals
 
@@ -90,7 +90,7 @@ def assemble(work: Work) -> RobustMeanResult:
         else rule.frame.unit[0],
         safe=bool(weighing and weighing.safe and status is not Status.REFUTED),
         refuted=status is Status.REFUTED,
-        sampled=not weighing and len(kept) > EXACT_ROWS,
+        sampled=not weighing and is_sampled(*rows.shape),
         complete=not (np.any(scan.totals.missing) or len(scan.dropped))
         and work.sample_weights is None,
     )

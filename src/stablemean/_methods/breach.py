@@ -1,5 +1,6 @@
 """Step 3 of the default: one round's search for the strongest cut across all the columns."""
 
+import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -17,15 +18,12 @@ NOISE_ROWS = 4  # A cut outweighs this many of the farthest rows left: any row i
 AIMED_CLEARANCE = 6  # A direction aimed at rows flatters them, so they must lie this far out.
 ALIGNMENT = 0.5  # The least cosine between a cut's direction and the way it moves the mean.
 OUTER_SHARE = 0.1  # The rows by which to tell whether the radius is one direction in disguise.
-STRUCTURE = 3  # A direction with this many times the average variance is no accident.
-SUBCLASS_RADII, SUBCLASS_CLEARANCE = (
-    1.3,
-    5,
-)  # Along it, a cut starts this many radii or deviations out.
-MEDIAN_SQUARE = 0.455  # Of a standard normal.
+STRUCTURE = 1.2  # Leading directions that hold this much more than chance allows are real.
+SUBCLASS_RADII = 1.2  # Natural sub-classes lie within about a row's length of the centre.
 RANKED_COLUMNS = 4096  # Wider rows are ranked by their plain length, to save a pass.
 LEAST_COUNTED = 0.01  # Discounting a direction further would leave mostly rounding error.
 RARE_SHARE = 0.05  # A rarer flag is ranked as if this common, or it would outrank real outliers.
+UNFINISHED = 1.1  # Cuts of one group differ by less than this factor in the rows that they take.
 LIFTED_CELLS = 2**22  # Directions are expressed in columns this many numbers at a time.
 
 
@@ -51,33 +49,49 @@ class Search:
         kept: Mask,
         counts: Vector | None,
     ) -> None:
-        self.geometry, self.columns, self.manner, self.kept = geometry, columns, manner, kept
-        self.counts = None if counts is None else counts[kept]
-        masses = kept if counts is None else kept * counts
-        self.weights: Vector = masses / masses.sum()
+        self.geometry, self.columns, self.manner, self._counts = geometry, columns, manner, counts
+        self._keep(kept)
         self.spectrum = geometry.spectrum(self.weights, DIRECTIONS)
-        # After the eigenvectors: from the medians to the mean, and towards the farthest rows.
-        extra = geometry.blend(np.array([self.weights, self._farthest_group()]))
-        self.axes = np.vstack([self.spectrum.axes, ratio(extra, geometry.lengths(extra)[:, None])])
-        self.projections = geometry.project(self.axes).astype(np.float64, copy=False)
+        leading = geometry.project(self.spectrum.axes)
+        # After the eigenvectors: from the medians to the mean, and towards the most extreme rows.
+        extra = geometry.blend(np.vstack([self.weights, self._extreme_groups(leading)]))
+        extra = ratio(extra, geometry.lengths(extra)[:, None])
+        self.axes = np.vstack([self.spectrum.axes, extra])
+        self.projections = np.vstack([leading, geometry.project(extra)], dtype=np.float64)
+        self.unfinished = (
+            False  # Whether the last cut left other rows that breach along these axes.
+        )
 
-    def strongest(self, budget: float) -> Breach | None:
+    def narrowed(self, kept: Mask) -> "Search":
+        """Return a search of fewer rows along the same axes, which spares finding new ones."""
+        search = copy.copy(self)
+        search._keep(kept)
+        return search
+
+    def _keep(self, kept: Mask) -> None:
+        masses = kept if self._counts is None else kept * self._counts
+        self.kept, self.counts = kept, None if self._counts is None else self._counts[kept]
+        self.weights: Vector = masses / masses.sum()
+
+    def strongest(self, budget: float, sure: bool = False) -> Breach | None:
         """Run the tail test along each axis, and last on the radius.
 
-        Return the strongest cut within the budget, or else one that exceeds it.
+        Return a cut within the budget, or else one that exceeds it: the largest across a clear gap,
+        or else the strongest. With `sure`, only one across a clear gap will do.
         """
         kept, radius = self.kept, len(self.axes)
-        offsets = middle(self.projections[:, kept])
+        offsets = middle(self.projections.compress(kept, axis=1))
         distances = np.vstack([np.abs(self.projections - offsets[:, None]), self.geometry.radii])
-        live = distances[:, kept]
+        live = distances.compress(kept, axis=1)
         tails = Tails(live, self.counts, noise=NOISE_ROWS * np.sort(live[radius])[-2::-1] ** 2)
         if not len(tails.suspects):
             return None
 
         standard, directions = self._standard(tails.suspects, live, budget)
         found = tails.strongest(self.manner, standard)
-        for i in np.lexsort((-found.strength, ~found.separate & ~found.affordable, ~found.affordable)):
-            if not found.strength[i]:
+        rank = np.where(found.affordable, 2 + found.mass * found.sure, found.separate)
+        for i in np.lexsort((-found.strength, -rank)):
+            if not found.strength[i] or (sure and not found.sure[i]):
                 continue
             series, threshold = tails.suspects[i], float(found.threshold[i])
             rows = kept & (distances[series] > threshold)
@@ -89,6 +103,11 @@ class Search:
                 cut = Cut(directions[series].copy(), threshold, float(offsets[series]))
             else:
                 continue
+            others = (
+                distances[tails.suspects[found.affordable]]
+                > found.threshold[found.affordable, None]
+            )
+            self.unfinished = np.count_nonzero(others.any(axis=0) & kept) > UNFINISHED * rows.sum()
             verdict = found.strength[i], found.affordable[i], found.separate[i]
             return Breach(cut, rows, *verdict, {-1: tails.profile(series, threshold)})
         return None
@@ -134,9 +153,7 @@ class Search:
             if not start:
                 directions = dict(zip(batch, lifted, strict=True))
         factor = list(ratio(middle(distances[along]), middle(distances[-1])) ** 2)
-        subclass = [self._subclass_clearance(share) for share in factor]
         if len(along) < len(suspects):
-            subclass.append(0)
             shares = ratio(columns.variances, columns.variances.sum())
             focus.append(shares @ shares)
             floor.append(shares @ columns.tied_variances)
@@ -148,33 +165,39 @@ class Search:
             doubt=focused,
             few=FEW_ROWS * focused,
             floor=np.maximum(np.sqrt(floor), columns.peak / CLEARANCE),
-            clearance=AIMED_CLEARANCE * (suspects == len(axes) - 1),
-            loose_clearance=subclass,
+            clearance=AIMED_CLEARANCE
+            * (suspects > len(self.spectrum.axes))
+            * (suspects < len(axes)),
+            subclass_reach=self._subclass_reach(distances),
         )
         return standard, directions
 
-    def _subclass_clearance(self, factor: float) -> float:
-        """Ask for more clearance along a direction in which the other rows spread widely too.
+    def _subclass_reach(self, distances: Matrix) -> float:
+        """Return how far out a natural sub-class may lie: 0, unless the rows have such structure.
 
-        That is where natural sub-classes lie, within about a row's length of one another.
+        They do if a typical row is much longer in the leading directions than chance would make it.
         """
-        share = factor / MEDIAN_SQUARE
-        if share * np.count_nonzero(self.columns.variances) < STRUCTURE:
-            return 0
-        return min(SUBCLASS_RADII / share**0.5, SUBCLASS_CLEARANCE)
+        count, radius = len(self.spectrum.axes), middle(distances[-1])
+        leading = middle(np.einsum("ij,ij->j", distances[:count], distances[:count]))
+        short, long = sorted([distances.shape[1], max(np.count_nonzero(self.columns.variances), 1)])
+        by_chance = count / short * (1 + (short / long) ** 0.5) ** 2  # Marchenko and Pastur's edge.
+        structured = leading > STRUCTURE * by_chance * radius**2
+        return float(SUBCLASS_RADII * radius * structured)
 
-    def _farthest_group(self) -> Vector:
-        """Return the mixture that leads from the mean to the rows around the farthest one.
+    def _extreme_groups(self, leading: Matrix) -> Matrix:
+        """Return the mixtures that lead from the mean to the rows around two extreme ones.
 
-        A small far group adds too little variance to show among the eigenvectors.
+        One is the farthest row: a small far group adds too little variance to have an eigenvector.
+        The other stands out most along an eigenvector: several like groups blur one another's.
         """
-        weights = self.weights
-        towards = -weights
-        towards[np.argmax(self.geometry.radii * self.kept)] += 1
-        along = self.geometry.project(self.geometry.blend(towards[None]))[0]
-        along = (along - along @ weights) * self.kept
-        group = along > along.max() / 2
-        return ratio(group, group.sum()) - weights
+        geometry, weights = self.geometry, self.weights
+        deviations = ratio(np.abs(leading), np.sqrt(self.spectrum.variances)[:, None]).max(axis=0)
+        seeds = np.argmax(np.array([geometry.radii, deviations]) * self.kept, axis=1)
+        towards = (np.arange(len(weights)) == seeds[:, None]) - weights
+        along = geometry.project(geometry.blend(towards))
+        along = (along - (along @ weights)[:, None]) * self.kept
+        groups = along > along.max(axis=1, keepdims=True) / 2
+        return ratio(groups, groups.sum(axis=1, keepdims=True)) - weights
 
     def _coherence(self) -> float:
         """Return the mean cosine between two of the outer rows, as seen from the centre."""

@@ -43,11 +43,21 @@ class _Examiner:
     allowance: float  # The share of one column's cells that may be far.
     rng: np.random.Generator
     first_view: Matrix | None = None  # The rows on the top two directions, before any is cut along.
+    _last: Search | None = None
 
     def _search(
         self, geometry: Geometry, columns: Columns, manner: Manner, kept: Mask, budget: float
     ) -> Findings:
-        search = Search(geometry, columns, manner, kept, self.counts)
+        if (
+            self._last
+            and self._last.unfinished
+            and self._last.geometry is geometry
+            and (kept <= self._last.kept).all()
+        ):
+            self._last = self._last.narrowed(kept)
+            if (breach := self._last.strongest(budget, sure=True)) and breach.affordable:
+                return Findings(breach, columns.frame, self._last)
+        self._last = search = Search(geometry, columns, manner, kept, self.counts)
         if self.first_view is None:
             self.first_view = search.projections[: min(2, len(search.spectrum.axes))]
         return Findings(search.strongest(budget), columns.frame, search)
@@ -97,7 +107,9 @@ class TableExaminer(_Examiner):
             return None
         column = np.where(far.group_mass > 0, far.group_mass, np.inf).argmin()
         reach = np.where(np.arange(len(far.reach)) == column, far.group_reach, np.inf)
-        return Breach(Cut(1 / reach, threshold=1), self._beyond(frame, reach) & kept, np.inf, False, True, {})
+        return Breach(
+            Cut(1 / reach, threshold=1), self._beyond(frame, reach) & kept, np.inf, False, True, {}
+        )
 
     def _beyond(self, frame: Frame, reach: Vector) -> Mask:
         return self.rows.scan(Rule(frame, len(reach), reach=reach)).verdict.reasons != KEPT

@@ -41,7 +41,7 @@ def screen(rows: Rows, counts: Vector, allowance: float, shared: bool) -> tuple[
         peaks = thin.row_peaks(entries)
         void = VOID * _void(_at_least_one(peaks)[:, None])[0]
         return Screen(row_limit=np.full(d, void)), (peaks > void) | thin.infinite_rows(entries)
-    if shared and all(rows.survey(lambda cells, _: cells.min() > CODES[0] and cells.max() < VOID)):
+    if all(rows.survey(lambda cells, _: cells.min() > CODES[0] and cells.max() < VOID)):
         return Screen(), np.zeros(n, dtype=bool)  # As for most embeddings and model updates.
     blocks = rows.survey(lambda cells, _: _inspect(cells, shared))
     limit = VOID * np.concatenate([block.limit for block in blocks])

@@ -14,7 +14,9 @@ def with_lone_rows(scores: Vector, kept: Vector) -> Vector:
     `kept` holds the scores of the rows that the fit kept. None of those is raised.
     """
     lengths = _lengths(kept)
-    limit = max((SLACK**2 * np.sum(lengths**4)) ** (1 / 4), NOISE_ROWS**0.5 * lengths.max(initial=1))
+    limit = max(
+        (SLACK**2 * np.sum(lengths**4)) ** (1 / 4), NOISE_ROWS**0.5 * lengths.max(initial=1)
+    )
     excess = np.minimum(_lengths(scores) / limit, IMPOSSIBLE_SCORE)
     return np.where((scores <= 1) & (excess > 1), excess, scores)
 

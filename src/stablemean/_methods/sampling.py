@@ -12,11 +12,16 @@ from stablemean._methods.default import Fit, fit
 from stablemean._rows import KEPT, Rows, Scan, Verdict
 
 SAMPLE_ROWS = 2**13  # Shows a group of 0.5% by some 40 rows, and fits in tens of milliseconds.
-EXACT_ROWS = 4 * SAMPLE_ROWS  # Up to here, fitting all the rows once costs about as much.
+EXACT_ROWS, EXACT_CELLS = 4 * SAMPLE_ROWS, 2**20  # Within both, fitting all the rows is quick.
 EXTREME_ROWS = SAMPLE_ROWS // 4  # Enough for every row of a group that the sample can miss.
-FIRM_ROWS = 32  # A cut fitted to this many rows is no accident of the sample.
+FIRM_ROWS = 16  # A cut fitted to this many rows is no accident of the sample.
 SURPRISE = 1.2  # A row this much further out than any that was seen calls for another fit.
 REFITS = 2  # The second is for a group that was crowded out by worse rows.
+
+
+def is_sampled(n: int, d: int) -> bool:
+    """Say whether the default samples data of this shape. Below that, row order changes nothing."""
+    return n > EXACT_ROWS or (n > SAMPLE_ROWS + 2 * EXTREME_ROWS and n * d > EXACT_CELLS)
 
 
 def fit_and_scan(
@@ -24,7 +29,7 @@ def fit_and_scan(
 ) -> tuple[Fit, Scan]:
     """Fit the default, and apply it to all the rows."""
     n = rows.shape[0]
-    if n <= EXACT_ROWS:
+    if not is_sampled(*rows.shape):
         found = fit(rows, None, contamination, shared, rng)
         return found, rows.scan(found.rule, weights, found.kept)
 

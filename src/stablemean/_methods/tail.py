@@ -5,6 +5,7 @@ moments m2 and m4. It *breaches* when p t_k^2 exceeds a multiple of m2, or p t_k
 Zero distances are ties with the centre, and count as neither.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +27,7 @@ BELL = (2.4, 4)  # The kurtosis of a rest with one hump. Lumpy data has natural 
 TIGHT = 0.25  # A group with its quartiles this many deviations apart is near-copies, not a class.
 RUNAWAY, RUNAWAY_ROWS = 30, 10  # This many rows this many deviations out are not mere skew.
 CLEAR_GAP = 1.5  # A group that starts this many times further out than the rest ends is separate.
-PROFILE_STEPS = np.linspace(0, 1, 200)
+GRID_STEP, PROFILE_STEP = 1.2, 1.04  # Ratios between the ranks that are screened, and drawn.
 NEGLIGIBLE = 1e-150  # Squares this far below the largest would underflow when squared again.
 
 
@@ -52,22 +53,44 @@ class Standard(NamedTuple):
     few: ArrayLike  # A deviation taken from this few values is unsure: the clearance doubles.
     floor: ArrayLike = 0.0  # The least deviation that the rest is credited with.
     clearance: ArrayLike = 0.0  # Where it is more than the manner's.
-    loose_clearance: ArrayLike = 0.0  # The same, for a group that is not tight.
+    subclass_reach: ArrayLike = 0.0  # A group that is not tight must start further out than this.
 
 
 class Breaches(NamedTuple):
     """The strongest cut of each suspect series."""
 
     count: Index  # How many of the largest distances it takes.
-    mass: Vector  # How many rows of the data those stand for.
+    sure: Mask  # No row at all lies in a clear gap before it.
+    mass: Vector  # How many rows of the data it stands for.
     strength: Vector  # By what factor it breaks the inequality; 0 where no cut does.
     threshold: Vector
     affordable: Mask  # It fits the budget, and is not the fringe of a group that does not.
-    separate: Mask  # A clear gap divides it from the rest.
+    separate: Mask  # A clear gap, but for stragglers, divides it from the rest.
+
+
+class _Cuts(NamedTuple):
+    """Cuts of the k largest distances of some series, in units of each series's largest."""
+
+    k: Index
+    mass: Matrix  # How many rows of the data they stand for.
+    edge: Matrix  # The nearest distance that they take.
+    share: Matrix
+    second: Matrix  # The moments of the rest.
+    fourth: Matrix
+    taken: Matrix  # The sum of the squares that they take.
+
+
+class _Shape(NamedTuple):
+    """What the rows that each cut takes look like."""
+
+    level: Mask  # Largely one repeated value.
+    valley: Mask  # A hump with thin ground before it, which no tail has.
+    loose: Mask  # As spread out as a natural class, unlike near-copies.
+    separate: Mask  # Across a clear gap.
 
 
 class Tails:
-    """Series of distances, one to a row of a matrix, with the moments that each cut would leave.
+    """Series of distances, one to a row of a matrix, sorted from the largest.
 
     `counts` says how many rows of the data each distance stands for. `noise` gives, for a cut of
     1, 2, ... distances, the sum of squares that it must exceed.
@@ -76,124 +99,152 @@ class Tails:
     def __init__(
         self, distances: Matrix, counts: Vector | None = None, noise: Vector | None = None
     ) -> None:
-        n = distances.shape[1]
+        n, self._noise = distances.shape[1], noise
         if counts is None:
-            ordered, weights = np.sort(distances, axis=1), np.ones((1, n))
+            ordered, self._weights = np.sort(distances, axis=1)[:, ::-1], None
+            self._mass = np.arange(1.0, n + 1)[None]
         else:
-            order = np.argsort(distances, axis=1)
-            ordered, weights = np.take_along_axis(distances, order, axis=1), counts[order]
-        self._unit = ordered[:, -1:].astype(np.float64)
-        ascending = ratio(ordered, self._unit)
-        squares = np.square(ascending)
-        weighted = squares if counts is None else squares * weights
+            order = np.argsort(distances, axis=1)[:, ::-1]
+            ordered, self._weights = np.take_along_axis(distances, order, axis=1), counts[order]
+            self._mass = np.cumsum(self._weights, axis=1)
+        self._unit = ordered[:, :1].astype(np.float64)
+        self._t = ordered / np.where(self._unit, self._unit, 1)
+        self._untied_rows = (distances > 0).sum(axis=1, keepdims=True)
+        self.untied: Vector = (
+            self._untied_rows[:, 0] if counts is None else (distances > 0) @ counts
+        )
 
-        self._t = ascending[:, ::-1]
-        self._mass = np.cumsum(weights[:, ::-1], axis=1)
-        self._untied_rows = np.count_nonzero(ordered, axis=1)[:, None]
-        last = np.maximum(self._untied_rows - 1, 0)
-        untied = np.take_along_axis(np.broadcast_to(self._mass, ordered.shape), last, axis=1)
-        self.untied: Vector = (untied * (self._untied_rows > 0))[:, 0]
-
-        # Entry k of the moments describes the rest after a cut of k, for every minority.
+        # Every minority is a candidate. A coarse grid of them rules out most series at little cost:
+        # no cut between two of its points has a further edge, a larger share or a smaller rest.
         most = int(np.count_nonzero(2 * self._mass.min(axis=0) < self._mass[0, -1]))
-        rest = np.maximum(untied - np.pad(self._mass[:, :most], ((0, 0), (1, 0))), 1)
-        self._second = np.maximum(_sums_after(weighted, most) / rest, NEGLIGIBLE)
-        self._fourth = np.maximum(_sums_after(weighted * squares, most) / rest, NEGLIGIBLE**2)
-        self._share = self._mass[:, :most] / untied
-
-        edge, second = squares[:, ::-1][:, :most], self._second[:, 1:]
-        possible = (edge > CLEARANCE**2 * second) & (self._share < 1)
-        bound = np.minimum(second * SLACK * edge, self._fourth[:, 1:] * SLACK**2)
-        possible &= self._share * edge * edge > bound
-        self._loud = np.broadcast_to(True, edge.shape)
-        if noise is not None and possible.any():
-            self._loud = np.cumsum(edge, axis=1) * self._unit**2 > noise[:most]
-            possible &= self._loud
-        #: The series that would have a cut under the mildest standard. Only these are tested.
-        self.suspects: Index = np.flatnonzero(possible.any(axis=1))
+        self._grid = _grid(most, GRID_STEP)
+        cuts = self._cuts(slice(None), self._grid)
+        before = np.concatenate([[0], self._grid])[:-1]
+        self._steps = self._grid - before
+        edge = self._t[:, before] ** 2
+        bound = SLACK * np.minimum(cuts.second * edge, cuts.fourth * SLACK)
+        self._open = (edge > CLEARANCE**2 * cuts.second) & (cuts.share * edge * edge > bound)
+        self._open &= before + 1 < self._untied_rows
+        if noise is not None:
+            self._open &= cuts.taken * self._unit**2 > noise[self._grid - 1]
+        #: The series that might have a cut under the mildest standard. Only these are tested.
+        self.suspects: Index = np.flatnonzero(self._open.any(axis=1))
 
     def deviation(self, count: Index) -> Vector:
         """Return each series's root mean square without its zeros and its `count` largest."""
-        return np.sqrt(self._second[np.arange(len(count)), count]) * self._unit[:, 0]
+        weights = (self._t > 0) & (np.arange(self._t.shape[1]) >= count[:, None])
+        weights = weights if self._weights is None else weights * self._weights
+        squares = np.vecdot(self._t * weights, self._t)
+        return (
+            np.sqrt(np.maximum(ratio(squares, weights.sum(axis=1)), NEGLIGIBLE)) * self._unit[:, 0]
+        )
 
     def profile(self, series: int, threshold: float) -> Profile:
         """Summarise one series, closely in its tail."""
         mass = self._mass[series if len(self._mass) > 1 else 0]
-        ranks = (len(mass) ** PROFILE_STEPS).astype(np.intp) - 1
-        return Profile(
-            self._t[series, ranks] * self._unit[series], mass[ranks] / mass[-1], threshold
-        )
+        ranks = _grid(len(mass), PROFILE_STEP) - 1
+        distances = self._t[series, ranks] * self._unit[series]
+        return Profile(distances, mass[ranks] / mass[-1], threshold)
 
     def strongest(self, manner: Manner, standard: Standard) -> Breaches:
         """Find the strongest cut that meets the standard in each suspect."""
-        series = self.suspects
-        budget, doubt, few, floor, clearance, loose_clearance = (
-            np.reshape(term, (-1, 1)) for term in standard
+        series, each = self.suspects, np.arange(len(self.suspects))
+        budget, doubt, few, floor, clearance, subclass_reach = (
+            np.asarray(term).reshape(-1, 1) for term in standard
         )
-        most = self._share.shape[1]
-        k, t, unit = np.arange(1, most + 1), self._t[series], self._unit[series]
-        mass = self._mass if len(self._mass) == 1 else self._mass[series]
-        edge, rest = t[:, :most], self._untied_rows[series] - k
+        wanted = np.repeat(self._open[series].any(axis=0), self._steps)
+        wanted[self._grid - 1] = True
+        k, mass, edge, share, second, fourth, taken = self._cuts(series, np.flatnonzero(wanted) + 1)
+        unit, rest = self._unit[series], self._untied_rows[series] - k
         least = np.minimum(floor / unit, 1) ** 2
-        second = np.maximum(self._second[series, 1:], least)
-        fourth = np.maximum(self._fourth[series, 1:], least**2)
-        kurtosis = fourth / second**2
+        second, fourth = np.maximum(second, least), np.maximum(fourth, least**2)
+        kurtosis, deviation = fourth / second**2, np.sqrt(second)
+        shape = self._shape(mass, edge, k, deviation, manner)
 
-        def at(share: float, further: int = 0) -> Matrix:
-            """The distance at this multiple of each cut's rank."""
-            ranks = np.array([np.searchsorted(m, share * m[:most]) for m in mass]) + further
-            return np.take_along_axis(t, np.minimum(ranks, t.shape[1] - 1), axis=1)
-
-        beyond = at(1.1, further=1)  # Looking a tenth further steps over stragglers.
-        level = (k >= LEVEL_ROWS) & (at(2 / 3) == edge)
-        margin = 1 + doubt * np.where(
-            level, LEVEL_DOUBT, np.where(kurtosis < BELL[1], manner.light_doubt, 1)
+        light = np.where(kurtosis < BELL[1], manner.light_doubt, 1)
+        margin = 1 + doubt * np.where(shape.level, LEVEL_DOUBT, light)
+        margin[shape.valley & (kurtosis > BELL[0]) & (kurtosis < BELL[1])] = 1
+        credited = (edge / margin) ** 2 / SLACK
+        runaway = (edge > RUNAWAY * deviation) & (k >= RUNAWAY_ROWS) & ~shape.level
+        breach = np.maximum(
+            np.where(runaway, edge**2 / SLACK, credited) / second, credited**2 / fourth
         )
-        spread = at(1 / 4) - at(3 / 4)
-        loose = (spread**2 > TIGHT**2 * second) | (edge - beyond < spread)
-        clearance = np.maximum(np.maximum(clearance, manner.clearance), loose * loose_clearance)
-        if manner.valley_gap < np.inf:
-            spacing = spread / (k / 2)
-            valley = (edge - beyond) / (k / 10 + 1) > VALLEY_DEPTH * spacing
-            valley &= (spacing > 0) & (k >= VALLEY_ROWS) & (edge > manner.valley_gap * beyond)
-            valley &= at(1 / 2) ** 2 > VALLEY_DISTANCE**2 * second
-            margin[valley & ~level & (kurtosis > BELL[0]) & (kurtosis < BELL[1])] = 1
-
-        credited = (edge / margin) ** 2
-        runaway = (edge**2 > RUNAWAY**2 * second) & (k >= RUNAWAY_ROWS) & ~level
-        heavy = np.clip(kurtosis - NORMAL_KURTOSIS, 0, HEAVY_ROWS)
-        share = self._share[series] / (1 + heavy / k)
-        breach = share * np.maximum(
-            np.where(runaway, edge**2, credited) / SLACK / second, (credited / SLACK) ** 2 / fourth
-        )
-        breach *= (breach > 1) & (rest > 0) & (2 * mass[:, :most] < mass[:, -1:])
-        breach *= self._loud[series]
+        breach *= share / (1 + np.clip(kurtosis - NORMAL_KURTOSIS, 0, HEAVY_ROWS) / k)
+        breach *= (breach > 1) & (rest > 0) & (2 * mass < self._mass[0, -1])
+        if self._noise is not None:
+            breach *= taken * unit**2 > self._noise[k - 1]
 
         # A group goes whole or not at all: if the strongest breach is past the budget, none is cut.
-        fits = np.broadcast_to(mass[:, :most] <= budget, breach.shape)
-        each = np.arange(len(series))
+        fits = (mass <= budget) & (breach > 0)
         whole = fits[each, breach.argmax(axis=1)]
-        needed = np.sqrt(second) * clearance * (1 + few / np.maximum(rest, 1))
-        breach *= credited > needed**2
-        best = (each, breach.argmax(axis=1))
+        clear = deviation * margin * np.maximum(clearance, manner.clearance)
+        clear *= 1 + few / np.maximum(rest, 1)
+        breach *= (edge > clear) & ~(shape.loose & (edge * unit < subclass_reach))
+        # A deeper cut across a clear gap would be made in a later round anyway, so it is made now.
+        inner = self._t[series[:, None], k]
+        sure = (breach > 0) & fits & (edge > CLEAR_GAP * inner)
+        deepest = sure.cumsum(axis=1).argmax(axis=1)
+        best = (each, np.maximum(breach.argmax(axis=1), deepest))
 
         # A new row is cut once it is clear of the rest, even if the rows that went lay further.
-        inner, outer = t[each, best[1] + 1], edge[best]
-        threshold = np.minimum((inner + outer) / 2, np.maximum(2 * inner, (needed * margin)[best]))
+        inner, outer = inner[best], edge[best]
+        threshold = np.minimum((inner + outer) / 2, np.maximum(2 * inner, clear[best]))
         strength = breach[best] * (outer > inner)
         return Breaches(
-            count=best[1] + 1,
-            mass=np.broadcast_to(mass, t.shape)[best],
+            count=k[best[1]],
+            sure=sure[best],
+            mass=np.broadcast_to(mass, breach.shape)[best],
             strength=strength,
             threshold=threshold * unit[:, 0],
             affordable=(strength > 0) & whole & fits[best],
-            separate=(strength > 0) & (outer > CLEAR_GAP * beyond[best]),
+            separate=(strength > 0) & shape.separate[best],
+        )
+
+    def _cuts(self, series: Index | slice, k: Index) -> _Cuts:
+        t, starts = self._t[series], np.concatenate([[0], k])
+        squares = t * t
+        weighted = squares if self._weights is None else squares * self._weights[series]
+        mass = (self._mass if self._weights is None else self._mass[series])[:, k - 1]
+        untied = np.maximum(self.untied[series, None], 1)
+        rest = np.maximum(untied - mass, 1)
+
+        def after(terms: Matrix) -> Matrix:
+            """Sum what each cut leaves, adding from the small end."""
+            return np.add.reduceat(terms, starts, axis=1)[:, :0:-1].cumsum(axis=1)[:, ::-1]
+
+        second = np.maximum(after(weighted) / rest, NEGLIGIBLE)
+        fourth = np.maximum(after(weighted * squares) / rest, NEGLIGIBLE**2)
+        taken = np.add.reduceat(squares[:, : starts[-1] + 1], starts, axis=1)[:, :-1].cumsum(axis=1)
+        return _Cuts(k, mass, t[:, k - 1], mass / untied, second, fourth, taken)
+
+    def _shape(
+        self, mass: Matrix, edge: Matrix, k: Index, deviation: Matrix, manner: Manner
+    ) -> _Shape:
+        series = self.suspects
+        masses = self._mass if self._weights is None else self._mass[series]
+
+        def at(share: float, further: int = 0) -> Matrix:
+            """The distance at this multiple of each cut's rank."""
+            ranks = np.array(
+                [m.searchsorted(share * own) for m, own in zip(masses, mass, strict=True)]
+            )
+            return self._t[series[:, None], np.minimum(ranks + further, masses.shape[1] - 1)]
+
+        beyond = at(1.1, further=1)  # Looking a tenth further steps over stragglers.
+        gap, spread = edge - beyond, at(1 / 4) - at(3 / 4)
+        level = (k >= LEVEL_ROWS) & (at(2 / 3) == edge)
+        valley = (gap / (k / 10 + 1) > VALLEY_DEPTH * spread / (k / 2)) & (spread > 0) & ~level
+        valley &= (k >= VALLEY_ROWS) & (at(1 / 2) > VALLEY_DISTANCE * deviation)
+        return _Shape(
+            level=level,
+            valley=valley & (edge / manner.valley_gap > beyond),
+            loose=(spread > TIGHT * deviation) | (gap < spread),
+            separate=edge > CLEAR_GAP * beyond,
         )
 
 
-def _sums_after(ascending: Matrix, most: int) -> Matrix:
-    """Sum each row without its 0, 1, ... `most` largest terms, adding from the small end."""
-    start = ascending.shape[1] - most - 1
-    sums = np.cumsum(ascending[:, start:], axis=1)
-    sums += ascending[:, :start].sum(axis=1, keepdims=True)
-    return sums[:, ::-1]
+@lru_cache(maxsize=64)
+def _grid(most: int, step: float) -> Index:
+    """Return the whole numbers from 1 to `most`: all the small ones, then by this ratio."""
+    steps = int(np.log(max(most, 1)) / np.log(step)) + 2
+    return np.unique(np.geomspace(1, max(most, 1), steps).round().astype(np.intp))[:most]

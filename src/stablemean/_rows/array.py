@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stablemean._arrays import Index, Matrix
-from stablemean._rows.tiled import BLOCK_CELLS, Tile, TiledRows, Work, in_threads, split
+from stablemean._rows.tiled import BLOCK_CELLS, Collect, Tile, TiledRows, Work, in_threads, split
 
 T = TypeVar("T")
 
+SMALL_CELLS = 2**15  # Up to here, splitting a pass and reporting on it would double its cost.
 MAPPED_CELLS = 32 * BLOCK_CELLS  # Rows are picked from a file through a window this large.
 
 
@@ -23,7 +24,8 @@ def precision(dtype: np.dtype[Any]) -> type[np.floating[Any]]:
 
 def as_floats(values: NDArray[Any]) -> Matrix:
     """Return a block in the type to compute in, with NaN for masked cells."""
-    return np.asarray(np.ma.filled(values.astype(precision(values.dtype), copy=False), np.nan))
+    cells = values.astype(precision(values.dtype), copy=False)
+    return cells if type(cells) is np.ndarray else np.asarray(np.ma.filled(cells, np.nan))
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,19 @@ class ArrayRows(TiledRows):
 
     def take(self, index: Index) -> "ArrayRows":
         return ArrayRows(self.values[index])
+
+    def _pass(
+        self,
+        task: str,
+        work: Work[Any],
+        axis: int | None = None,
+        least: int = 1,
+        collect: Collect = list,
+    ) -> Any:
+        n, d = self.shape
+        if n * d > SMALL_CELLS:
+            return super()._pass(task, work, axis, least, collect)
+        return collect(iter([work(as_floats(self.values), (slice(0, n), slice(0, d)))]))
 
     def _map(self, work: Work[T], axis: int, least: int) -> Iterator[T]:
         return in_threads(

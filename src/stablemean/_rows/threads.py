@@ -33,7 +33,7 @@ class _Cores:
             if not self._holders:
                 # Whatever limits NumPy's threads limits ours.
                 allowed = [library.num_threads for library in _blas().lib_controllers]
-                self._count = min(MOST_THREADS, max(allowed, default=os.cpu_count() or 1))
+                self._count = min(MOST_THREADS, max(allowed, default=0) or os.cpu_count() or 1)
                 self._limits.enter_context(_blas().limit(limits=1))
             self._holders += 1
             return self._count

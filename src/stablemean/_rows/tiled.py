@@ -20,6 +20,7 @@ from stablemean._rows.threads import mapped
 T = TypeVar("T")
 Tile: TypeAlias = tuple[slice, slice]
 Work: TypeAlias = Callable[[Cells, Tile], T]
+Collect: TypeAlias = Callable[[Iterator[Any]], Any]
 
 BLOCK_CELLS = 2**20  # Stays in cache, and outlasts the interpreter's cost for a block.
 MOST_BLOCK_ROWS = 2**15  # Bounds the per-row temporaries, and the error of a float32 sum.
@@ -124,7 +125,7 @@ class TiledRows(ABC):
         work: Work[Any],
         axis: int | None = None,
         least: int = 1,
-        collect: Callable[[Iterator[Any]], Any] = list,
+        collect: Collect = list,
     ) -> Any:
         """Make one pass, by default along the longer axis, and collect its results as they come."""
         along = self._long_axis if axis is None else axis
@@ -159,4 +160,5 @@ def _add_up(parts: Iterator[Matrix]) -> Matrix:
 
 
 def _side_by_side(parts: Iterator[Matrix]) -> Matrix:
-    return np.concatenate(list(parts), axis=-1)
+    pieces = list(parts)
+    return pieces[0] if len(pieces) == 1 else np.concatenate(pieces, axis=-1)

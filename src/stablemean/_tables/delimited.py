@@ -99,7 +99,9 @@ def _fitted(header: Header, rows: Sequence[list[str]]) -> Header:
     own = len(rows[header.row]) if header.row >= 0 else usual
     if usual == own + 1 and any(row[own:] not in ([], [""]) for row in rows[header.start :]):
         return header._replace(names=["unnamed 0", *header.names[:own]])  # As R writes row names.
-    return header._replace(names=header.names[: max(own, usual)] if widths.total() > 1 else header.names[:own])
+    return header._replace(
+        names=header.names[: max(own, usual)] if widths.total() > 1 else header.names[:own]
+    )
 
 
 def _as_utf8(data: bytes, name: str) -> tuple[bytes, bool]:

@@ -25,7 +25,9 @@ def read(path: Path, request: Request) -> Grid:
             ]
             names = visible if request.sheet is None else [_chosen(request.sheet, book.sheet_names)]
             sheets = {
-                name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+                name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(
+                    skip_empty_area=False
+                )
                 for name in names
             }
     except CalamineError as error:
