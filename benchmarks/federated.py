@@ -34,7 +34,7 @@ STRATEGIES: dict[str, Callable[[], FedAvg]] = {
     ),
 }
 
-# Each attack maps the hostile clients' true updates, the honest ones and a strength to what is sent.
+# Each maps the hostile clients' true updates, the honest ones and a strength to what is sent.
 ATTACKS = {
     "none": (lambda own, honest, s, rng: own, [0]),
     "flipped signs": (lambda own, honest, s, rng: -s * own, [1, 10]),
@@ -79,7 +79,7 @@ def deal(y: np.ndarray, concentration: float | None, rng: np.random.Generator) -
     return [np.flatnonzero(owner == client) for client in range(CLIENTS)]
 
 
-def reply(node: int, arrays: list[np.ndarray], count: int) -> Message:
+def reply(node: int, arrays: list | dict, count: int) -> Message:
     content = RecordDict(
         {"arrays": ArrayRecord(arrays), "metrics": MetricRecord({"num-examples": count})}
     )
@@ -126,33 +126,45 @@ def accuracy_tables(strategies: dict[str, Callable[[], FedAvg]]) -> None:
         with ProcessPoolExecutor() as pool:
             table = np.reshape(list(pool.map(accuracy, jobs)), (len(cases), -1, SEEDS)).mean(axis=2)
         names = [f"{name} x {s}" if s else name for name, s in cases] + ["**worst**"]
-        print_table([
-            {f"Attack, {split} split": name} | {s: f"{a:.1f}" for s, a in zip(strategies, row, strict=True)}
-            for name, row in zip(names, [*table, table.min(axis=0)], strict=True)
-        ])  # fmt: skip
+        print_table(
+            [
+                {f"Attack, {split} split": name}
+                | {s: f"{a:.1f}" for s, a in zip(strategies, row, strict=True)}
+                for name, row in zip(names, [*table, table.min(axis=0)], strict=True)
+            ]
+        )
 
 
 def speed_table(clients: int = 50, size: int = 1_000_000) -> None:
     rng = np.random.default_rng(0)
     model = np.split(rng.standard_normal(size, dtype=np.float32), 10)
-    replies = []
-    for i in range(clients):
-        shift = np.float32(0.02 * (i < clients // 10))
-        replies.append(
-            reply(
-                i, [w + 0.01 * rng.standard_normal(len(w), dtype="f4") + shift for w in model], 100
-            )
-        )
+    shifts = np.float32(0.02) * (np.arange(clients) < clients // 10)
+    sent = [
+        ArrayRecord([w + shift + 0.01 * rng.standard_normal(len(w), dtype="f4") for w in model])
+        for shift in shifts
+    ]
+
+    def aggregate(strategy: FedAvg) -> None:
+        # FedMedian empties the records that it is given, so each call gets its own.
+        replies = [reply(i, dict(record), 100) for i, record in enumerate(sent)]
+        strategy.aggregate_train(1, replies)
+
     records = []
     for name in ("FedMedian", "FedAvg", "StableMean"):
         start_round(strategy := STRATEGIES[name](), model)
-        call = partial(strategy.aggregate_train, 1, replies)
+        call = partial(aggregate, strategy)
         records.append((name, seconds(call), peak_bytes(call) / (4 * clients * size)))
-    print_table([
-        {f"{clients} x {size:,}": name, "Time": f"{t * 1e3:.0f} ms", "Faster than FedMedian": f"{records[0][1] / t:.1f}x",
-         "Extra memory, in stacked copies": f"{memory:.2f}"}
-        for name, t, memory in records
-    ])  # fmt: skip
+    print_table(
+        [
+            {
+                f"{clients} x {size:,}": name,
+                "Time": f"{t * 1e3:.0f} ms",
+                "Faster than FedMedian": f"{records[0][1] / t:.1f}x",
+                "Extra memory, in stacked copies": f"{memory:.2f}",
+            }
+            for name, t, memory in records
+        ]
+    )
 
 
 if __name__ == "__main__":

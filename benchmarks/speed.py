@@ -98,11 +98,13 @@ def growth() -> None:
     rows = []
     for n, d in [(3000, 128), (100_000, 128), (1_000_000, 32)]:
         calls = [partial(robust_mean, clustered(size, d)[0]) for size in (n, 10 * n)]
-        rows.append({
-            "Ten times the rows of": f"{n:,} x {d}",
-            "Time": f"{seconds(calls[1]) / seconds(calls[0]):.1f}x",
-            "Memory": f"{peak_bytes(calls[1]) / peak_bytes(calls[0]):.1f}x",
-        })  # fmt: skip
+        rows.append(
+            {
+                "Ten times the rows of": f"{n:,} x {d}",
+                "Time": f"{seconds(calls[1]) / seconds(calls[0]):.1f}x",
+                "Memory": f"{peak_bytes(calls[1]) / peak_bytes(calls[0]):.1f}x",
+            }
+        )
     print_table(rows)
 
 

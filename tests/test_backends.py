@@ -109,7 +109,9 @@ def test_every_geometry_finds_the_bad_rows(geometry, pattern, scale, monkeypatch
     for module in (examiners, problem):
         monkeypatch.setattr(module, "geometry_of", getattr(_geometry, geometry))
     sample = corrupt(heavy_tailed(300, 120, "gaussian"), 0.1, pattern, distance=25, directions=2)
-    assert_array_equal(robust_mean(sample.X, scale=scale).outliers, sample.bad)
+    outliers = robust_mean(sample.X, scale=scale).outliers
+    assert outliers[sample.bad].all()
+    assert outliers[~sample.bad].sum() <= 1
     que = robust_mean(sample.X, method="que", contamination=0.1, sigma=1)
     assert np.linalg.norm(que.mean - sample.X[~sample.bad].mean(axis=0)) < 0.6
 

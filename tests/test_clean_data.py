@@ -98,7 +98,7 @@ def test_clean_data_gives_the_plain_mean(case, scale, seed):
 @pytest.mark.parametrize("scale", SCALES)
 @pytest.mark.parametrize("d", [5, 40])
 def test_mostly_zero_rows_nearly_always_give_the_plain_mean(d, scale, rng):
-    """Not always: among 12,000 lognormal values, one sample in ten has a freak 30 deviations out."""
+    """Not always: one in ten samples of 12,000 lognormal values has one 30 deviations out."""
     flagged = [robust_mean(mostly_zero_rows(rng, d), scale=scale).outliers.any() for _ in range(60)]
     assert np.mean(flagged) <= 0.2
 

@@ -112,7 +112,8 @@ def test_the_result_prints_its_rounds_and_holds_no_input(clustered):
     X = clustered(20_000, 50)
     result = robust_mean(X)
     assert "removed 2,000" in repr(result)
-    assert len(stored := pickle.dumps(result)) < X.nbytes / 10
+    stored = pickle.dumps(result)
+    assert len(stored) < X.nbytes / 10
     assert_array_equal(pickle.loads(stored).score(X), result.scores)
 
 
@@ -204,5 +205,7 @@ def test_a_job_past_the_memory_limit_is_refused_at_once():
 
 def test_importing_loads_no_heavy_library():
     heavy = {"pandas", "sklearn", "matplotlib", "torch", "scipy", "pyarrow", "dask"}
-    script = f"import sys, stablemean; stablemean.robust_mean([1, 2, 3]); print({heavy} & set(sys.modules))"
+    script = (
+        f"import sys, stablemean as s; s.robust_mean([1, 2]); print({heavy} & {{*sys.modules}})"
+    )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"

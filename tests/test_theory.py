@@ -26,8 +26,11 @@ def large_subsets(X, eps):
 
 tiny = st.builds(
     lambda n, d, law, seed: heavy_tailed(n, d, law, rng=seed).X,
-    st.integers(4, 10), st.integers(1, 3), st.sampled_from(["gaussian", "pareto"]), st.integers(0, 2**32),
-)  # fmt: skip
+    st.integers(4, 10),
+    st.integers(1, 3),
+    st.sampled_from(["gaussian", "pareto"]),
+    st.integers(0, 2**32),
+)
 shares = st.sampled_from([0.1, 0.2, 0.34, 0.45])
 
 

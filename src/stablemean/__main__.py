@@ -1,3 +1,3 @@
-from stablemean._cli import app
+from stablemean._cli import main
 
-app(prog_name="stablemean")
+main()

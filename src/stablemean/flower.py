@@ -103,7 +103,7 @@ class StableMean(FedAvg):
         return self._average_metrics([m.content for m in messages], self.evaluate_metrics_aggr_fn)
 
     def _counts(self, contents: Sequence[RecordDict]) -> NDArray[np.float64]:
-        """Return each reply's count, NaN where it has none; or equal counts if all are 0 or absent."""
+        """Return each reply's count or NaN; or equal counts, if all are 0 or absent."""
         claims = [(_only(c.metric_records) or {}).get(self.weighted_by_key) for c in contents]
         counts = np.array(
             [c if isinstance(c, int | float) else np.nan for c in claims], dtype=float

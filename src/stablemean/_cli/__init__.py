@@ -33,11 +33,11 @@ def _show_version(wanted: bool) -> None:
 
 
 @app.command(context_settings={"help_option_names": ["-h", "--help"]}, no_args_is_help=True)
-def main(
+def command(
     file: Annotated[
         Path,
         Argument(
-            help="CSV, TSV or text (gzip too, or - for standard input), .xlsx, Parquet, .npy or .npz.",
+            help="CSV or TSV (gzip too, or - for standard input), .xlsx, Parquet, .npy or .npz.",
             show_default=False,
             readable=False,
         ),
@@ -111,7 +111,7 @@ def main(
         ),
     ] = False,
 ) -> None:
-    """Average the numeric columns of a table that may hold bad rows, and say which rows those are."""
+    """Average the numeric columns of a table that may hold bad rows, and name those rows."""
     try:
         from stablemean._cli.run import Job, run
         from stablemean._estimate.options import Options
@@ -119,9 +119,10 @@ def main(
 
         if decimal not in (None, ".", ","):
             raise ValueError(f"--decimal must be . or , but is {decimal!r}.")
+        mark: Any = decimal
         request = Request(
-            columns or (), exclude or (), missing or (), by, weight, sheet, header, decimal
-        )  # type: ignore[arg-type]
+            columns or (), exclude or (), missing or (), by, weight, sheet, header, mark
+        )
         options = Options(contamination=contamination, method=method, sigma=sigma, scale=scale)  # type: ignore[arg-type]
         targets = {"--flagged": flagged, "--kept": kept, "--review": review, "--report": report}
         outputs = {option: path for option, path in targets.items() if path}
@@ -135,3 +136,17 @@ def main(
 
         typer.echo(f"stablemean: {printable(error) or 'Out of memory.'}", err=True)
         raise typer.Exit(1) from None
+
+
+class _WithoutPandas:
+    """Arrow imports pandas if it can, which takes longer than reading most files."""
+
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("The stablemean command does not use pandas.", name=name)
+
+
+def main() -> None:
+    """Run the command as a process of its own."""
+    sys.meta_path.insert(0, _WithoutPandas())
+    app(prog_name="stablemean")

@@ -67,7 +67,7 @@ def run(job: Job) -> None:
 
 @dataclass(frozen=True)
 class _Findings:
-    """A result beside the table that it came from. A *record* is any row of that, totals included."""
+    """A result beside its table. A *record* is any row of the table, totals included."""
 
     table: Table
     rows: Rows

@@ -2,16 +2,15 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from stablemean._arrays import Mask, Vector
 from stablemean._estimate.certify import Earned
-from stablemean._inputs import Layout, listing, unwrap
 from stablemean._estimate.interval import Uncertainty, doubtful_rows
 from stablemean._estimate.options import Scale
 from stablemean._estimate.result import RobustMeanResult, Round, SeparateGroup
+from stablemean._inputs import Layout, unwrap
 from stablemean._methods.default import Fit
 from stablemean._methods.named import Weighing
 from stablemean._methods.sampling import is_sampled
@@ -71,7 +70,7 @@ def assemble(work: Work) -> RobustMeanResult:
 
     uncertainty = Uncertainty(
         mean,
-        rule.frame.unit,
+        rule.frame.units,
         totals,
         squared=None if weights is None else rows.scan(rule, weights**2, kept).totals,
         doubtful=_doubtful_totals(work),
@@ -83,11 +82,7 @@ def assemble(work: Work) -> RobustMeanResult:
         sigma=work.sigma,
         removed=1 - mass,
         variance=weighing.variance if weighing else work.fit.variance,
-        unit=None
-        if work.scale == "columns"
-        else 1
-        if rule.frame.unit is None
-        else rule.frame.unit[0],
+        unit=None if work.scale == "columns" else float(rule.frame.units[0]),
         safe=bool(weighing and weighing.safe and status is not Status.REFUTED),
         refuted=status is Status.REFUTED,
         sampled=not weighing and is_sampled(*rows.shape),
@@ -119,10 +114,7 @@ def assemble(work: Work) -> RobustMeanResult:
 
 def _column_means(work: Work, totals: Totals) -> tuple[Vector, list[str]]:
     """Return the means, and a note on each way in which cells were left out of them."""
-
-    def names(columns: Any) -> str:
-        return listing([work.layout.name(j) for j in np.flatnonzero(columns)])
-
+    names = work.layout.names
     rule, dropped, notes = work.fit.rule, work.scan.dropped, []
     mean = totals.mean(rule.frame)
     if missing := int(np.sum(totals.missing)):
@@ -150,7 +142,7 @@ def _column_means(work: Work, totals: Totals) -> tuple[Vector, list[str]]:
 
 
 def _doubtful_totals(work: Work) -> tuple[Totals, Totals] | None:
-    """Sum the flagged rows that may be a real tail, by their weights and by the squares of those."""
+    """Sum the flagged rows that may be a real tail, by their weights and their squared weights."""
     index, rule = doubtful_rows(work.scan.verdict), work.fit.rule
     if not len(index):
         return None
@@ -187,7 +179,7 @@ def _rounds(work: Work) -> tuple[Round, ...]:
     flagged = reasons[reasons != KEPT]
     counts = np.bincount(flagged[flagged >= 0], minlength=len(cuts))
     rounds = [Round(int(np.count_nonzero(flagged == IMPOSSIBLE)), "impossible values")]
-    for reason in len(cuts) + np.flatnonzero(counts[len(cuts) :]):
+    for reason in (len(cuts) + np.flatnonzero(counts[len(cuts) :])).tolist():
         words = f"far out in {work.layout.name(reason - len(cuts))}"
         rounds.append(Round(int(counts[reason]), words, None, profiles.get(reason)))
     for reason, cut in enumerate(cuts):

@@ -9,11 +9,11 @@ import numpy as np
 from stablemean._arrays import Index, Vector
 from stablemean._checks import check_probability
 from stablemean._estimate.groups import GROUPS_SHOWN, GroupedResult, estimate_by, prepare
-from stablemean._inputs import Layout, listing
 from stablemean._estimate.interval import Margins, Uncertainty
-from stablemean._estimate.result import RobustMeanResult
 from stablemean._estimate.options import Options
+from stablemean._estimate.result import RobustMeanResult
 from stablemean._estimate.running import running
+from stablemean._inputs import Layout, listing
 from stablemean._rows import Frame, Rows, Rule
 from stablemean._rows.progress import Listener
 
@@ -157,12 +157,12 @@ def _plain(rows: Rows, result: RobustMeanResult, weights: Vector | None) -> Unce
     keep_all = Rule(Frame(frame.centre, frame.unit), result._rule.width)
     totals = rows.scan(keep_all, weights).totals
     squared = None if weights is None else rows.scan(keep_all, weights**2).totals
-    return Uncertainty(totals.plain_mean(), frame.unit, totals, squared)
+    return Uncertainty(totals.plain_mean(), frame.units, totals, squared)
 
 
 @np.errstate(invalid="ignore")  # A plain mean may be infinite.
 def _subtract(own: tuple[Vector, Margins], base: tuple[Vector, Margins]) -> tuple[Vector, ...]:
-    """Return the difference and its limits. Each limit adds the margins that face it, as errors add."""
+    """Return the difference and its limits. The margins on each side add as errors do."""
     difference = own[0] - base[0]
     below, above = np.hypot(own[1].below, base[1].above), np.hypot(own[1].above, base[1].below)
     return difference, difference - below, difference + above
@@ -180,9 +180,7 @@ def _difference(own: _Side, base: _Side, layout: Layout) -> Difference:
     rests = (sign != plain_sign) & (_sign(*_subtract(own.welch, base.welch)[1:]) != plain_sign)
     rests |= (sign != 0) & ~np.isfinite(plain)
 
-    def names(columns: Any) -> str:
-        return listing([layout.name(j) for j in np.flatnonzero(columns)])
-
+    names = layout.names
     found = [
         f"{word} in {names(sign == s)}" for word, s in [("higher", 1), ("lower", -1)] if s in sign
     ]

@@ -49,7 +49,8 @@ class AggregateResult:
     clipped: Mask
 
     def __repr__(self) -> str:
-        head = f"Mean of {len(self.weights)} updates: {len(self.reasons)} excluded, {self.clipped.sum()} clipped"
+        n, excluded = len(self.weights), len(self.reasons)
+        head = f"Mean of {n} updates: {excluded} excluded, {self.clipped.sum()} clipped"
         return "\n".join(
             [head, *(f"  client {i}: {why}" for i, why in sorted(self.reasons.items()))]
         )
@@ -108,10 +109,10 @@ def aggregate_updates(
             mean, weights[clients], scores[clients], clipped[clients] = _average(
                 rows, claimed[clients], checked, None if reference is None else clip
             )
-        reasons |= {i: "its update stands apart" for i in clients[scores[clients] > 1].tolist()}
+        reasons |= dict.fromkeys(clients[scores[clients] > 1].tolist(), "its update stands apart")
         if weights.any():
             layers = _layers(template, keys, np.split(mean, rows.ends[:-1]), reference is not None)
-            layers |= _counters(template, [usable[i] for i in np.flatnonzero(weights)])
+            layers |= _counters(template, [usable[i] for i in np.flatnonzero(weights).tolist()])
     if reference is None and not weights.any():
         raise ValueError(
             f"No update is usable: {listing([f'client {i}: {r}' for i, r in reasons.items()])}."
@@ -132,7 +133,7 @@ def believed(counts: Vector) -> Vector:
 def _usable(
     updates: Sequence[Any], reference: Any
 ) -> tuple[Update, dict[int, Update], dict[int, str]]:
-    """Return the update whose structure all must have, those that have it, and the others' faults."""
+    """Return the update that sets the structure, those that have it, and the others' faults."""
     read, reasons = {}, {}
     for i, update in enumerate(updates):
         try:

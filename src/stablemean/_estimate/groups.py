@@ -9,12 +9,12 @@ import numpy as np
 
 from stablemean._arrays import Index, Mask, Vector
 from stablemean._checks import check_count, generator
-from stablemean._inputs.companions import as_groups, as_weights, detach
-from stablemean._inputs import Layout, as_rows, listing
 from stablemean._estimate.mean import concern_of, estimate
 from stablemean._estimate.options import Options
 from stablemean._estimate.result import RobustMeanResult, StableMeanWarning
 from stablemean._estimate.running import running
+from stablemean._inputs import Layout, as_rows, listing
+from stablemean._inputs.companions import as_groups, as_weights, detach
 from stablemean._memory import check_memory
 from stablemean._methods.default import Fit
 from stablemean._methods.pooling import fit_pooled

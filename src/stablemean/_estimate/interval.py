@@ -18,6 +18,7 @@ SKEWED = 1  # Flagged rows may continue a tail only in a column whose kept value
 UNSEEN_SKEW = 3.5
 
 
+MANY_VALUES = 1e5  # From here one term gives t to nine digits, and spares importing SciPy.
 RATE_TOLERANCE = 1e-5  # Allows for sums in float32.
 
 
@@ -32,7 +33,7 @@ class _Moments(NamedTuple):
     mean: Vector
     error: Vector  # The mean's standard error.
     skew: Vector
-    count: Vector  # The number of equally weighted values that would be as informative.
+    size: Vector  # The number of equally weighted values that would be as informative.
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Uncertainty:
     """The sums that a mean's interval is made from."""
 
     mean: Vector
-    unit: Vector | None
+    unit: Vector
     totals: Totals
     squared: Totals | None = None  # The same by squared weights, if those differ.
     doubtful: tuple[Totals, Totals] | None = None  # Both, for flagged rows that may be real.
@@ -63,12 +64,12 @@ class Uncertainty:
             shift = wider.mean - kept.mean
             below = np.where(kept.skew < -SKEWED, np.fmax(below, low - shift), below)
             above = np.where(kept.skew > SKEWED, np.fmax(above, high + shift), above)
-        unit = self.widening * (1 if self.unit is None else self.unit)
+        unit = self.widening * self.unit
         # Only zeros and ones have a variance of p (1 - p), and they have no unseen tail.
-        variance = (kept.error * unit) ** 2 * (kept.count - 1)
+        variance = (kept.error * unit) ** 2 * (kept.size - 1)
         rate = np.isclose(variance, self.mean * (1 - self.mean), rtol=RATE_TOLERANCE, atol=0)
         rate &= (skew > 0) & (variance > 0)
-        low, high = _wilson(self.mean, kept.count, level)
+        low, high = _wilson(self.mean, kept.size, level)
         return Margins(np.where(rate, low, below * unit), np.where(rate, high, above * unit))
 
 
@@ -91,12 +92,15 @@ def _moments(totals: Totals, squared: Totals) -> _Moments:
 
 
 def _margins(moments: _Moments, level: float, allowance: float) -> Margins:
-    """Widen Student's interval on the side of the skew, by the first term of its Edgeworth series."""
-    from scipy.special import stdtrit  # Slow to import, and needed only here.
-
-    t = stdtrit(moments.count - 1, (1 + level) / 2)
+    """Widen Student's interval on the side of the skew, by the first Edgeworth term."""
     z = NormalDist().inv_cdf((1 + level) / 2)
-    lean = allowance * moments.skew / np.sqrt(moments.count) * (2 * z**2 + 1) / 6
+    if np.all(moments.size > MANY_VALUES):
+        t = z * (1 + (z**2 + 1) / (4 * moments.size))
+    else:
+        from scipy.special import stdtrit
+
+        t = stdtrit(moments.size - 1, (1 + level) / 2)
+    lean = allowance * moments.skew / np.sqrt(moments.size) * (2 * z**2 + 1) / 6
     return Margins(
         moments.error * (t - np.minimum(lean, 0)), moments.error * (t + np.maximum(lean, 0))
     )

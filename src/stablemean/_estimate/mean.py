@@ -9,11 +9,11 @@ import numpy as np
 from stablemean._arrays import Vector
 from stablemean._checks import Seed, generator
 from stablemean._estimate.assemble import Work, assemble
-from stablemean._inputs.companions import as_weights, detach
-from stablemean._inputs import Layout, as_rows
 from stablemean._estimate.options import Options, Scale
 from stablemean._estimate.result import RobustMeanResult, StableMeanWarning
 from stablemean._estimate.running import running
+from stablemean._inputs import Layout, as_rows
+from stablemean._inputs.companions import as_weights, detach
 from stablemean._methods.buckets import bucket_count, bucket_means, bucket_share
 from stablemean._methods.default import Fit
 from stablemean._methods.named import plain_rule, prune_reach, weigh
@@ -43,7 +43,7 @@ def robust_mean(
     Args:
         X: One row per observation: a NumPy array or nested list; a pandas, Polars or Arrow table;
             a SciPy sparse matrix; a tensor; a Dask array or data frame; or the path of a .npy or
-            Parquet file. NaN, None, nulls and masked cells are missing, and are left out of their column.
+            Parquet file. NaN, None, nulls and masked cells are left out of their column.
         contamination: The largest share of rows that may be bad, below 0.5. For the default method
             it is a bound, never a quota, and 0.2 is assumed without it. The other methods need it.
         method: "auto", "filter", "universal_filter", "que", "gradient_descent" or "convex", or an
@@ -121,9 +121,7 @@ def estimate(
     kept = scan.verdict.reasons == KEPT
     if method and kept.any():
         frame = fit.rule.frame
-        sigma = options.sigma and options.sigma / (
-            1 if frame.unit is None else float(frame.unit[0])
-        )
+        sigma = options.sigma and options.sigma / float(frame.units[0])
         problem = Problem(rows, frame, kept.astype(np.float64), share, sigma, rng)
         lossless = not options.default_cuts or bool(kept.all())
         work = replace(work, weighing=weigh(method, problem, scan.verdict, lossless))
@@ -134,8 +132,9 @@ def _prune(rows: Rows, options: Options, share: float, shared: bool) -> Fit:
     """Remove only what is certainly bad: infinite rows, and those that `sigma` rules out."""
     rule = plain_rule(rows, shared)
     if options.sigma is not None and options.prefilter is None:
-        unit = 1 if rule.frame.unit is None else rule.frame.unit
-        pruning = replace(rule, reach=prune_reach(options.sigma, share, *rows.shape) / unit)
+        pruning = replace(
+            rule, reach=prune_reach(options.sigma, share, *rows.shape) / rule.frame.units
+        )
         if (rows.scan(pruning).verdict.reasons == KEPT).any():  # Else the filter must refute sigma.
             rule = pruning
     return Fit(rule)
@@ -173,7 +172,7 @@ def _median_of_means(
 
     means, bucket = bucket_means(rows, count, rng, weights)
     masses = np.ones(n) if weights is None else weights
-    sizes = np.bincount(bucket, masses)
+    sizes = np.bincount(bucket, masses).astype(np.float64)
     result = estimate(ArrayRows(means), layout, inner, sizes)
     totals = rows.scan(result._rule, weights).totals
     return replace(

@@ -8,9 +8,9 @@ import numpy as np
 from stablemean._arrays import Index, Mask, Vector
 from stablemean._estimate.blame import Blame, blame
 from stablemean._estimate.certify import Earned
-from stablemean._inputs import Layout, as_rows, unwrap
 from stablemean._estimate.interval import Uncertainty
 from stablemean._estimate.options import Scale
+from stablemean._inputs import Layout, as_rows, unwrap
 from stablemean._methods.novelty import with_lone_rows
 from stablemean._methods.sketches import Map, Profile
 from stablemean._methods.status import Status
@@ -118,7 +118,7 @@ class RobustMeanResult:
         return self._earned.certificate(sigma)
 
     def score(self, X: Any) -> Vector:
-        """Score new rows by the fitted cuts: above 1 if one of them takes it, or it lies far out."""
+        """Score new rows by the fitted cuts: above 1 for a row that one takes, or a far one."""
         if not self._scores_new_rows:
             raise ValueError(
                 "Only the default method, without sigma or buckets, can score new rows: "
@@ -128,7 +128,7 @@ class RobustMeanResult:
         return with_lone_rows(scores, self.scores[~self.outliers])
 
     def plot(self) -> "Figure":
-        """Draw how far each mean moved, the rows on the two top directions, and each round's cut."""
+        """Draw how far each mean moved, the rows on the two top directions, and each cut."""
         from stablemean._report.charts import overview
 
         return overview(self)
@@ -161,9 +161,9 @@ class RobustMeanResult:
         return rows
 
     def __repr__(self) -> str:
-        n, flagged = len(self.outliers), int(self.outliers.sum())
+        n, d, flagged = len(self.outliers), self._layout.width, int(self.outliers.sum())
         lines = [
-            f"Robust mean of {n:,} x {self._layout.width:,}: {flagged:,} flagged ({flagged / n:.1%})",
+            f"Robust mean of {n:,} x {d:,}: {flagged:,} flagged ({flagged / n:.1%})",
             f"  mean        {self._show(self.mean)}",
             f"  plain mean  {self._show(self.plain_mean)}",
         ]

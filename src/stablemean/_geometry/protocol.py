@@ -27,7 +27,7 @@ class Geometry(Protocol):
         """Return up to `count` eigenpairs of the covariance under weights that sum to 1."""
 
     def exponential(self, weights: Vector, rate: float) -> Matrix:
-        """Return axes A such that A.T @ A is about exp(rate * (covariance / top eigenvalue - 1))."""
+        """Return axes A with A.T @ A about exp(rate * (covariance / top eigenvalue - 1))."""
 
     def blend(self, mixtures: Matrix) -> Matrix:
         """Return the axes mixtures @ Z."""

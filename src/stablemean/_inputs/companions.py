@@ -10,7 +10,7 @@ from stablemean._inputs import as_rows, library_of, listing
 
 
 def detach(X: Any, companion: Any, keyword: str) -> tuple[Any, Any]:
-    """If the companion is one of the table's columns, by name or as a series, take it out of `X`."""
+    """If the companion is a column of the table, by name or as a series, take it out of `X`."""
     if companion is None:
         return X, None
     library, named = library_of(X), isinstance(companion, str)
@@ -52,7 +52,8 @@ def as_weights(sample_weight: Any, n: int) -> Vector | None:
     weights = rows.survey(lambda cells, _: cells[:, 0].astype(np.float64))[0]
     if len(wrong := np.flatnonzero(~((weights >= 0) & np.isfinite(weights)))):
         raise ValueError(
-            f"sample_weight must be finite and at least 0, but row {wrong[0]} has {weights[wrong[0]]}."
+            "sample_weight must be finite and at least 0, "
+            f"but row {wrong[0]} has {weights[wrong[0]]}."
         )
     if not weights.any():
         raise ValueError("sample_weight is 0 in every row, so there is nothing to average.")
@@ -60,7 +61,7 @@ def as_weights(sample_weight: Any, n: int) -> Vector | None:
 
 
 def as_groups(groups: Any, n: int) -> dict[Hashable, Index]:
-    """Return each key's rows: in the keys' order if they have one, and missing keys last as None."""
+    """Return each key's rows: sorted by key, with the missing keys last as None."""
     if library_of(groups) == "dask":
         groups = groups.compute()
     flat = len(getattr(groups, "shape", (0,))) == 1
@@ -75,7 +76,7 @@ def as_groups(groups: Any, n: int) -> dict[Hashable, Index]:
             groups = getattr(groups, convert)()
     seen: dict[Hashable, int] = {}
     codes = np.array([seen.setdefault(key, len(seen)) for key in groups])
-    keys = [key for key in seen if not _is_missing(key)]
+    keys: list[Any] = [key for key in seen if not _is_missing(key)]
     try:
         keys.sort()
     except TypeError:

@@ -32,7 +32,7 @@ def from_path(name: str | os.PathLike[str]) -> tuple[Rows, Layout]:
 
 def from_npy(path: Path) -> tuple[Rows, Layout]:
     try:
-        values = np.lib.format.open_memmap(path, mode="r")  # type: ignore[no-untyped-call]
+        values = np.lib.format.open_memmap(path, mode="r")
     except (ValueError, EOFError) as error:
         raise ValueError(f"{path.name} is not a whole .npy file of numbers ({error}).") from None
     layout = layout_of(values)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from stablemean._arrays import Mask, Vector
 from stablemean._rows.blocks import host
@@ -33,12 +33,16 @@ class Layout:
         own_units = self.width <= FEW_COLUMNS if self.labels is None else not self.vectors
         return "columns" if own_units else "shared"
 
-    def name(self, column: int) -> str:
+    def name(self, column: int | np.integer[Any]) -> str:
         """Name a column in a message."""
         if self.labels is None:
             return f"column {column}"
-        label = self.labels[column]
+        label = self.labels[int(column)]
         return repr(label.item() if isinstance(label, np.generic) else label)
+
+    def names(self, columns: ArrayLike) -> str:
+        """Name the columns that a mask marks."""
+        return listing([self.name(j) for j in np.flatnonzero(columns)])
 
     def wrap(self, vector: Vector) -> Any:
         """Return one number per column in the input's kind."""

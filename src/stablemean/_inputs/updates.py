@@ -1,5 +1,6 @@
 """A client's update: a list or dict of NumPy or PyTorch arrays."""
 
+from collections import OrderedDict
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -55,9 +56,7 @@ class Update:
             for key, own in self.layers.items()
         }
         if isinstance(self.original, Mapping):
-            return (
-                type(self.original)(new) if type(self.original).__name__ == "OrderedDict" else new
-            )
+            return OrderedDict(new) if isinstance(self.original, OrderedDict) else new
         if isinstance(self.original, list | tuple):
             return (tuple if isinstance(self.original, tuple) else list)(new.values())
         return new[0]

@@ -179,7 +179,9 @@ class Search:
         """
         count, radius = len(self.spectrum.axes), middle(distances[-1])
         leading = middle(np.einsum("ij,ij->j", distances[:count], distances[:count]))
-        short, long = sorted([distances.shape[1], max(np.count_nonzero(self.columns.variances), 1)])
+        short, long = sorted(
+            [distances.shape[1], int(np.count_nonzero(self.columns.variances)) or 1]
+        )
         by_chance = count / short * (1 + (short / long) ** 0.5) ** 2  # Marchenko and Pastur's edge.
         structured = leading > STRUCTURE * by_chance * radius**2
         return float(SUBCLASS_RADII * radius * structured)

@@ -29,7 +29,7 @@ def bucket_share(n: int, count: int, contamination: float) -> float:
 def bucket_means(
     rows: Rows, count: int, rng: np.random.Generator, weights: Vector | None = None
 ) -> tuple[Matrix, Index]:
-    """Deal the rows into buckets as evenly as possible. Return their means, and each row's bucket."""
+    """Deal the rows evenly into buckets. Return their means, and each row's bucket."""
     n = rows.shape[0]
     order, starts = rng.permutation(n), np.arange(count) * n // count
     labels = np.empty(n, dtype=np.intp)

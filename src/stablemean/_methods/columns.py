@@ -129,7 +129,7 @@ def describe_table(
             few = FEW_VALUES * (1 + LEAN * _lean(offsets[suspects]))
             found = tails.strongest(COLUMN, Standard(budget, doubt=1, few=few))
             cut = found.affordable
-            count[suspects[cut]], far.reach[suspects[cut]] = found.count[cut], found.threshold[cut]
+            count[suspects[cut]], far.reach[suspects[cut]] = found.k[cut], found.threshold[cut]
             for j in suspects[cut]:
                 far.profiles[columns.start + j] = tails.profile(j, far.reach[j])
             group = found.separate & ~cut & (2 * tails.untied[suspects] >= n)

@@ -30,7 +30,8 @@ class Convex(Method):
         size = min(n, d)
         if size > MOST_DIMENSIONS or n * size**2 > MOST_COEFFICIENTS:
             raise ValueError(
-                f"{n:,} x {d:,} is too large for method='convex': with k the smaller side, it needs "
+                f"{n:,} x {d:,} is too large for method='convex': "
+                "with k the smaller side, it needs "
                 f"k <= {MOST_DIMENSIONS} and n k^2 <= {MOST_COEFFICIENTS:,}. "
                 "method='gradient_descent' minimises the same eigenvalue at any size."
             )

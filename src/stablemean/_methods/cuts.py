@@ -20,7 +20,7 @@ def tail_threshold(weights: Vector, scores: Vector, mass: float) -> float:
     """Return the largest t such that the rows scoring t or more weigh at least `mass`."""
     order = np.argsort(-scores)
     reached = np.searchsorted(np.cumsum(weights[order]), mass * (1 - np.finfo(np.float32).eps))
-    return float(scores[order[min(reached, len(order) - 1)]])
+    return float(scores[order[min(int(reached), len(order) - 1)]])
 
 
 def drop_worst(weights: Vector, scores: Vector, mass: float) -> Vector:

@@ -30,7 +30,7 @@ class Fit(NamedTuple):
     """The rule that the default found, and what it leaves of the rows that it saw."""
 
     rule: Rule
-    kept: Mask | None = None
+    kept: Mask = np.empty(0, dtype=bool)
     variance: float = 0.0  # Their largest, in the frame's units.
     group: Group | None = None
     profiles: Mapping[int, Profile] = MappingProxyType({})
@@ -63,7 +63,8 @@ def fit(
             run = _filter(examiner, start, budget, bar=PEERS * min(rival.strength, rest.strength))
 
     kept, last = run.weights > 0, run.evidence
-    assert last.search and examiner.first_view is not None
+    assert last.search
+    assert examiner.first_view is not None
     cuts, reach, profiles = _gather([step.trace for step in run.steps], last.frame)
     group = None
     if last.breach and last.breach.separate and not last.breach.affordable:
@@ -83,7 +84,7 @@ def fit(
 def _filter(
     examiner: Callable[[Mask, float], Findings], start: Vector, budget: float, bar: float = 0
 ) -> Run[Findings]:
-    """Make the strongest cut, round after round, until none is within the budget and over the bar."""
+    """Cut round after round, until no breach is both within the budget and over the bar."""
 
     def examine(weights: Vector) -> Findings:
         return examiner(weights > 0, budget - (start - weights).sum())
@@ -102,16 +103,16 @@ def _filter(
 def _gather(
     traces: list[Trace], frame: Frame
 ) -> tuple[tuple[Cut, ...], Vector | None, dict[int, Profile]]:
-    """Express the rounds' cuts in the last frame's units. Profiles are keyed by `Verdict` reason."""
+    """Express the cuts in the last frame's units. Profiles are keyed by `Verdict` reason."""
     cuts: list[Cut] = []
     reach, profiles = None, {}
     count = sum(isinstance(trace.cut, Cut) for trace in traces)
-    for cut, unit, shown in traces:
-        growth = None if unit is frame.unit else np.divide(frame.unit, unit)  # type: ignore[arg-type]
+    for cut, own, shown in traces:
+        growth = None if own.unit is frame.unit else frame.units / own.units
         if isinstance(cut, Cut):
             profiles[len(cuts)] = shown[-1]
             cuts.append(cut if growth is None else replace(cut, axis=cut.axis * growth))
         else:
             profiles |= {count + column: profile for column, profile in shown.items()}
-            reach = np.minimum(np.inf if reach is None else reach, cut / growth)
+            reach = np.minimum(np.inf if reach is None else reach, cut * own.units / frame.units)
     return tuple(cuts), reach, profiles

@@ -18,7 +18,7 @@ class Trace(NamedTuple):
     """What is remembered of a round."""
 
     cut: Cut | Vector
-    unit: Vector | None  # Of the frame in which the cut was made.
+    frame: Frame  # In which the cut was made.
     profiles: dict[int, Profile]
 
 
@@ -32,7 +32,7 @@ class Findings(NamedTuple):
     @property
     def trace(self) -> Trace:
         assert self.breach
-        return Trace(self.breach.cut, self.frame.unit, self.breach.profiles)
+        return Trace(self.breach.cut, self.frame, self.breach.profiles)
 
 
 @dataclass

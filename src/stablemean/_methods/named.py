@@ -40,7 +40,7 @@ class Weighing(NamedTuple):
 
 
 def plain_rule(rows: Rows, shared: bool) -> Rule:
-    """Return a rule that centres the rows on their exact medians, and removes only infinite ones."""
+    """Return a rule that centres on the exact medians, and removes only infinite rows."""
     finite = rows.scan(Rule(Frame(np.zeros(d := rows.shape[1])), d)).verdict.reasons == KEPT
     screen = Screen(condemns=bool(finite.any()))
     finite |= not screen.condemns
@@ -58,7 +58,7 @@ def prune_reach(sigma: float, contamination: float, n: int, d: int) -> Vector:
 
 
 def weigh(method: Method, problem: Problem, before: Verdict, lossless: bool) -> Weighing:
-    """Run the method on the rows that a first verdict kept. `lossless` says that no good row went."""
+    """Run the method after a first verdict, which if `lossless` removed no good row."""
     run, safe = outcome = method.weigh(problem)
     safe &= lossless
     status = run.status

@@ -70,10 +70,11 @@ def _steadied(centres: Matrix, sizes: Matrix, untied: Index) -> Matrix:
 
 def _in_own_units(pooled: Fit, centre: Vector, size: Vector, cells: Screen) -> Fit:
     rule, frame = pooled.rule, pooled.rule.frame
-    unit = 1 if frame.unit is None else frame.unit
+    assert frame.centre is not None
+    unit = frame.units
     # What is impossible among the standardised rows is merely far out in a group's own terms.
     limits = [frame.screen.row_limit, frame.screen.limit if frame.screen.condemns else None]
-    reaches = [limit / unit for limit in limits if limit is not None]
+    reaches: list[Vector] = [limit / unit for limit in limits if limit is not None]
     reaches += [] if rule.reach is None else [rule.reach]
     own = Frame(centre + size * frame.centre, size * unit, cells)
     rule = replace(rule, frame=own, reach=np.min(reaches, axis=0) if reaches else None)

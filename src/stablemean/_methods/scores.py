@@ -47,8 +47,8 @@ def quantum_entropy(geometry: Geometry, weights: Vector, alpha: float) -> Scores
     for start in range(0, len(axes), step):
         offsets = _centred(geometry.project(axes[start : start + step]), shares)
         values += np.einsum("ij,ij->j", offsets, offsets)
-    values = ratio(values, np.square(geometry.lengths(axes)).sum())  # U has trace 1.
-    return Scores(values, float(values @ shares))
+    scores = ratio(values, np.square(geometry.lengths(axes)).sum())  # U has trace 1.
+    return Scores(scores, float(scores @ shares))
 
 
 def _centred(projections: Matrix, shares: Vector) -> Matrix:

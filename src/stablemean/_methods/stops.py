@@ -9,7 +9,7 @@ from stablemean._methods.status import Status
 
 
 def bound_or_budget(problem: Problem, budget: float) -> Callable[[Vector, Scores], Status | None]:
-    """Stop when the variance is within what sigma allows, or a share `budget` of the rows is gone."""
+    """Stop when the variance is within what sigma allows, or a share `budget` is gone."""
 
     def stop(weights: Vector, scores: Scores) -> Status | None:
         if scores.variance <= problem.threshold(weights):

@@ -59,7 +59,7 @@ class Standard(NamedTuple):
 class Breaches(NamedTuple):
     """The strongest cut of each suspect series."""
 
-    count: Index  # How many of the largest distances it takes.
+    k: Index  # How many of the largest distances it takes.
     sure: Mask  # No row at all lies in a clear gap before it.
     mass: Vector  # How many rows of the data it stands for.
     strength: Vector  # By what factor it breaks the inequality; 0 where no cut does.
@@ -132,8 +132,8 @@ class Tails:
 
     def deviation(self, count: Index) -> Vector:
         """Return each series's root mean square without its zeros and its `count` largest."""
-        weights = (self._t > 0) & (np.arange(self._t.shape[1]) >= count[:, None])
-        weights = weights if self._weights is None else weights * self._weights
+        rest = (self._t > 0) & (np.arange(self._t.shape[1]) >= count[:, None])
+        weights = rest if self._weights is None else rest * self._weights
         squares = np.vecdot(self._t * weights, self._t)
         return (
             np.sqrt(np.maximum(ratio(squares, weights.sum(axis=1)), NEGLIGIBLE)) * self._unit[:, 0]
@@ -191,7 +191,7 @@ class Tails:
         threshold = np.minimum((inner + outer) / 2, np.maximum(2 * inner, clear[best]))
         strength = breach[best] * (outer > inner)
         return Breaches(
-            count=k[best[1]],
+            k=k[best[1]],
             sure=sure[best],
             mass=np.broadcast_to(mass, breach.shape)[best],
             strength=strength,

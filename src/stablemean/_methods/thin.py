@@ -36,7 +36,7 @@ def infinite_rows(entries: Any) -> Mask:
 
 
 def thin_quartiles(entries: Any) -> tuple[Vector, Any, Mask]:
-    """Return each column's size and untied count as if its median were 0, and where it may not be."""
+    """Return each column's size and untied count about 0, and where the median may not be 0."""
     d, finite = entries.shape[1], np.isfinite(entries.data)
     columns, sizes = entries.indices[finite], np.abs(entries.data[finite])
     untied = np.bincount(columns, minlength=d)

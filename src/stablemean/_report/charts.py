@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import matplotlib as mpl
 import numpy as np
@@ -19,7 +19,7 @@ MOST_BARS, MOST_ROUNDS, MOST_GROUPS, MOST_COLUMNS = 12, 6, 20, 6
 WIDEST = 1e6  # Values further out than this many typical ones are drawn here.
 LINEAR_RANGE = 20  # An axis that spans more typical values than this turns logarithmic.
 SIZE = (5.0, 3.4)
-STYLE = {
+STYLE: Any = {
     "text.parse_math": False,  # A dollar sign in a column's name is a dollar sign.
     "svg.fonttype": "none",
     "svg.hashsalt": "stablemean",
@@ -101,10 +101,24 @@ def _map(summary: Summary, axes: Axes) -> None:
         points = np.c_[points, rows]
     typical = np.abs(points[~flagged]).max(axis=0, initial=np.finfo(np.float32).tiny)
     points = np.clip(points, -WIDEST * typical, WIDEST * typical)
-    axes.scatter(*points[~flagged].T, s=9, color=KEPT, alpha=0.45, linewidths=0, label="kept")
+    axes.scatter(
+        points[~flagged, 0],
+        points[~flagged, 1],
+        s=9,
+        color=KEPT,
+        alpha=0.45,
+        linewidths=0,
+        label="kept",
+    )
     if flagged.any():
         axes.scatter(
-            *points[flagged].T, s=22, color=FLAGGED, marker="x", linewidths=1, label="flagged"
+            points[flagged, 0],
+            points[flagged, 1],
+            s=22,
+            color=FLAGGED,
+            marker="x",
+            linewidths=1,
+            label="flagged",
         )
     axes.set(xlabel="first direction", ylabel="position of the row" if flat else "second direction")
     _stretch(axes, "x", points[:, 0], typical[0])

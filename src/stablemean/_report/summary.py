@@ -86,7 +86,7 @@ class Summary:
 
     @cached_property
     def figures(self) -> dict[str, NDArray[Any]]:
-        """The means and their intervals; and for a comparison the differences, NaN for the baseline."""
+        """The means and their intervals, and any differences, which are NaN for the baseline."""
         results = self.results.values()
         low, high = zip(*(result.interval(self.level) for result in results), strict=True)
         figures = {
@@ -183,7 +183,7 @@ class Summary:
 
     @cached_property
     def rounds(self) -> list[Round]:
-        """The rounds of all the groups. Those of a table's groups are the same, and are added up."""
+        """The rounds of all the groups. A table's groups share theirs, which are added up."""
         pooled = not isinstance(self.whole, GroupedResult) or self.whole._pooled is not None
         if not self.grouped:
             return list(self.results[None].rounds)
@@ -200,7 +200,7 @@ class Summary:
 
     @cached_property
     def map(self) -> tuple[Map, Hashable] | None:
-        """Rows on the two top directions: all of them, or the class with the highest score, and its key."""
+        """The rows on the two top directions; or those of the worst class, with its key."""
         if not isinstance(self.whole, GroupedResult):
             return self.whole._map and (self.whole._map, ...)
         if self.whole._pooled:
@@ -210,7 +210,7 @@ class Summary:
         return own and (own._replace(rows=self.whole.rows[key][own.rows]), key)
 
     def worst(self, count: int) -> Index:
-        """Return the positions of the worst flagged rows; for classes of vectors, flagged or not."""
+        """Return the worst flagged rows; for classes of vectors, flagged or not."""
         scores: Vector = self.whole.scores
         candidates = (
             np.arange(len(scores)) if self.reviewing else np.flatnonzero(self.whole.outliers)
@@ -219,5 +219,5 @@ class Summary:
 
     @property
     def reviewing(self) -> bool:
-        """Whether these are classes of vectors, whose worst rows deserve a look even if unflagged."""
+        """Whether these are classes of vectors, whose worst rows always deserve a look."""
         return self.grouped and next(iter(self.results.values())).scale == "shared"

@@ -10,7 +10,6 @@ from stablemean._estimate.groups import GroupedResult
 from stablemean._inputs import unwrap
 from stablemean._report.summary import Summary, Suspect, group_name, number, printable
 
-
 SKIPPED_SHOWN = 12
 
 
@@ -38,9 +37,13 @@ class TextTable(NamedTuple):
 def means(summary: Summary, most: int) -> TextTable:
     f, shown = summary.figures, summary.shown(most)
     rows = [
-        _names(summary, *at)
-        + [number(f["mean"][at]), _span(f["low"][at], f["high"][at]), number(f["plain_mean"][at])]
-        + [f"{f['missing'][at]:,}"]
+        [
+            *_names(summary, *at),
+            number(f["mean"][at]),
+            _span(f["low"][at], f["high"][at]),
+            number(f["plain_mean"][at]),
+            f"{f['missing'][at]:,}",
+        ]
         for at in shown
     ]
     head = [

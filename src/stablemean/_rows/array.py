@@ -36,7 +36,7 @@ class ArrayRows(TiledRows):
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.values.shape  # type: ignore[return-value]
+        return self.values.shape
 
     def take(self, index: Index) -> "ArrayRows":
         return ArrayRows(self.values[index])
@@ -69,7 +69,7 @@ class NpyRows(TiledRows):
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self._shape  # type: ignore[return-value]
+        return self._shape
 
     def take(self, index: Index) -> ArrayRows:
         windows = [rows.stop for rows, _ in split(self.shape, 0, cells=MAPPED_CELLS)]

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from stablemean._arrays import Matrix, Vector
+from stablemean._arrays import Index, Matrix, Vector
 
 Cells: TypeAlias = Any  # A two-dimensional array of any library.
 
@@ -61,7 +61,7 @@ def rows_with_any(mask: Cells) -> NDArray[np.intp]:
     return np.flatnonzero(host(namespace(mask).any(mask, axis=1)))
 
 
-def pick(cells: Cells, index: NDArray[np.intp]) -> Cells:
+def pick(cells: Cells, index: Index) -> Cells:
     """Return some rows of a block."""
     xp = namespace(cells)
     return (

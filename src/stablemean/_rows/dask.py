@@ -49,7 +49,7 @@ def _work_on_chunk(
     work: list[Work[T]], chunk: NDArray[Any], start: int, axis: int, least: int
 ) -> list[T]:
     results = []
-    for own in split(chunk.shape, axis, least):  # type: ignore[arg-type]
+    for own in split(chunk.shape, axis, least):
         moved = slice(start + own[axis].start, start + own[axis].stop)
         results.append(
             work[0](as_floats(chunk[own]), (moved, own[1]) if axis == 0 else (own[0], moved))

@@ -60,6 +60,11 @@ class Frame:
     unit: Vector | None = None  # None stands for 1, and saves a division.
     screen: Screen = field(default_factory=Screen)
 
+    @property
+    def units(self) -> Vector:
+        """The unit, in a form that arithmetic can use."""
+        return np.ones(1) if self.unit is None else self.unit
+
     def standardize(self, cells: Cells, columns: Columns) -> Block:
         """Standardise a block in its own precision, or in float64 where that would overflow."""
         if self.centre is None:

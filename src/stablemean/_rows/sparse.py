@@ -90,14 +90,16 @@ class SparseRows:
         squares, projections = _refilled(stored, z * z) @ metrics, _refilled(stored, z) @ directions
         verdict = rule.judge(Measures(squares.T, projections.T, counts, excess, blamed))
 
-        def summed(terms: Vector, row_weights: Vector) -> Vector:
+        def summed(terms: Vector | Mask, row_weights: Vector) -> Vector:
             return row_weights @ _refilled(stored, terms.astype(np.float64, copy=False))
 
         every = np.ones(n) if weights is None else weights
         kept = every * (verdict.reasons == KEPT)
         totals = Totals(
             _remaining(kept.sum(), summed(missing | impossible, kept)),
-            *(summed(power, kept) for power in (z, z * z, z * z * z)),
+            summed(z, kept),
+            summed(z * z, kept),
+            summed(z * z * z, kept),
             _remaining(every.sum(), summed(missing, every)),
             summed(np.where(missing | (every == 0)[rows], 0, raw), every),
             summed(missing, np.ones(n)),
@@ -112,7 +114,7 @@ class SparseRows:
         return _refilled(stored, block.z[0])
 
     def _stored(self, frame: Frame) -> tuple[Any, Block]:
-        """Return the matrix with its off-centre columns stored whole, and its standardised entries."""
+        """Return the matrix with off-centre columns stored whole, and its entries standardised."""
         assert frame.centre is not None
         stored, n = self.values, self.shape[0]
         full = np.union1d(np.flatnonzero(frame.centre), [0] * (not stored.nnz)).astype(np.intp)

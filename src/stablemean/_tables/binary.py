@@ -42,7 +42,7 @@ def read_parquet(path: Path, request: Request) -> Table:
 def read_npz(path: Path, request: Request) -> Table:
     """Read each array as a column: one with two dimensions holds vectors."""
     try:
-        with np.lib.npyio.NpzFile(path) as archive:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
             arrays = {name: archive[name] for name in archive.files}
     except (zipfile.BadZipFile, zlib.error, ValueError, EOFError) as error:
         raise ValueError(

@@ -1,10 +1,12 @@
 """Read delimited text: CSV, TSV and the like."""
 
+import codecs
 import csv
 import io
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -22,10 +24,13 @@ from stablemean._tables.table import Column, Dialect, Grid, Request
 
 DELIMITERS = "\t;|,"  # On a tie the first wins: commas also occur inside numbers.
 # The strictest that fits wins: nearly any bytes are valid cp1252.
-ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252"]
-PREVIEW_BYTES = 2**22
-BLOCK_BYTES = 2**23
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+PREVIEW_BYTES = 2**21
+BLOCK_BYTES, LARGEST_BLOCK = 2**21, 2**26  # Arrow cannot read a row that outgrows a block.
+BLOCK_ROWS = 1000
 BYTES_PER_BYTE = 6  # The file, its decoded copies, its cells and their numbers.
+NOT_TEXT = "is binary, or text in another encoding than UTF-8, UTF-16 or cp1252."
+CONTROLS = re.compile(rb"[\0-\x08\x0e-\x1a\x1c-\x1f]")
 MOST_CONTROLS = 0.02  # Text has fewer control characters than this share.
 ONE_NUMBER = re.compile(
     r"-?\d{1,3}(?:\.\d{3})*(?:,\d+)?|-?\d+,\d+|-?\d{1,3}(?:,\d{3})+(?:\.\d+)?|-?\d+"
@@ -53,17 +58,22 @@ def read(data: bytes, name: str, request: Request) -> Grid:
     header, notes = locate_header(rows, np.array([0, *ends[:-1]]) + 1, request)
     header = _fitted(header, rows)
     skipped = ends[header.start - 1] if header.start else 0
-    body = data[sum(len(line.encode()) for line in head[:skipped]) :]
-    if not body or body.isspace():
+    start = sum(len(line.encode()) for line in head[:skipped])
+    if not re.compile(rb"\S").search(data, start):
         raise ValueError(f"{name} has a header but no rows.")
-    padded = any(f'{delimiter} "' in line for line in head)  # Arrow would take that quote for text.
-    _check_quotes(body, delimiter, skipped, name)
-    cells = None if padded else _split(body, delimiter, len(header.names))
+    body: Any = memoryview(data)[start:]
+    if quoted := data.find(b'"', start) >= 0:
+        _check_quotes(body := data[start:], delimiter, skipped, name)
+    split = partial(_split, delimiter=delimiter, width=len(header.names), quoted=quoted)
+    # Arrow would take a quote after a space for text.
+    block = max(BLOCK_BYTES, BLOCK_ROWS * len(head[-1]))
+    cells = None if f'{delimiter} "' in "".join(head) else split(body, min(block, LARGEST_BLOCK))
     if cells is None:
-        body = _evened(body, delimiter, header, skipped, name, notes)
-        cells = _split(body, delimiter, len(header.names))
-    assert cells is not None
-    lines = skipped + _line_numbers(cells, body)
+        body = _evened(bytes(body), delimiter, header, skipped, name, notes)
+        cells = split(body, min(len(body) + 1, LARGEST_BLOCK))
+    if cells is None:
+        raise ValueError(f"{name} cannot be split into rows of {len(header.names)} cells.")
+    lines = skipped + (_line_numbers(cells, body) if quoted else np.arange(len(cells[0])) + 1)
     return Grid(name, header.names, cells, lines, notes, Dialect(delimiter, windows))
 
 
@@ -93,7 +103,7 @@ def locate_header(rows: Any, lines: Index, request: Request) -> tuple[Header, li
 
 
 def _fitted(header: Header, rows: Sequence[list[str]]) -> Header:
-    """Give the header the width of the usual row, so that a longer row is an error, not a column."""
+    """Give the header the usual row's width, so that a longer row is an error, not a column."""
     widths = Counter(len(row) for row in rows[header.start :] if len(row) > 1)
     usual = max(widths, key=widths.__getitem__, default=1)
     own = len(rows[header.row]) if header.row >= 0 else usual
@@ -108,17 +118,18 @@ def _as_utf8(data: bytes, name: str) -> tuple[bytes, bool]:
     """Return the text as UTF-8, and whether it was saved in one of the ways of Windows."""
     if not data or data.isspace():
         raise ValueError(f"{name} is empty.")
-    matches = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=np.inf)
-    match = min(matches, key=lambda match: ENCODINGS.index(match.encoding), default=None)
-    text = "" if match is None else str(match).removeprefix("\ufeff")
-    start = text[:4096]
-    if match is None or len(
-        re.findall(r"[\0-\x08\x0e-\x1a\x1c-\x1f]", start)
-    ) > MOST_CONTROLS * len(start):
-        raise ValueError(
-            f"{name} is binary, or text in another encoding than UTF-8, UTF-16 or cp1252."
-        )
-    return text.encode(), match.bom or match.encoding not in ("ascii", "utf_8")
+    encoding, marked = "ascii", False
+    if not data.isascii():
+        matches = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=np.inf)
+        match = min(matches, key=lambda match: ENCODINGS.index(match.encoding), default=None)
+        if match is None:
+            raise ValueError(f"{name} {NOT_TEXT}")
+        encoding, marked = match.encoding, match.bom
+        data = data if encoding == "utf_8" else str(match).encode()
+    start = data[:4096]
+    if len(CONTROLS.findall(start)) > MOST_CONTROLS * len(start):
+        raise ValueError(f"{name} {NOT_TEXT}")
+    return data.removeprefix(codecs.BOM_UTF8), marked or encoding == "cp1252"
 
 
 def _delimiter(lines: list[str]) -> str:
@@ -147,10 +158,8 @@ def _check_quotes(body: bytes, delimiter: str, skipped: int, name: str) -> None:
     """Refuse a quote that never closes, which would swallow the rows after it."""
     if not body.count(b'"') % 2:
         return
-    reader, line = (
-        csv.reader(io.StringIO(body.decode(), newline=""), delimiter=delimiter, strict=True),
-        0,
-    )
+    reader = csv.reader(io.StringIO(body.decode(), newline=""), delimiter=delimiter, strict=True)
+    line = 0
     try:
         for _ in reader:
             line = reader.line_num
@@ -160,29 +169,31 @@ def _check_quotes(body: bytes, delimiter: str, skipped: int, name: str) -> None:
         ) from None
 
 
-def _split(body: bytes, delimiter: str, width: int) -> list[Column] | None:
+def _split(
+    body: bytes, block: int, delimiter: str, width: int, quoted: bool
+) -> list[Column] | None:
     """Return the columns, or None if the rows are not all this wide."""
     names = [str(j) for j in range(width)]
     try:
         table = pyarrow.csv.read_csv(
             pa.py_buffer(body),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=BLOCK_BYTES),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=block),
             pyarrow.csv.ParseOptions(
-                delimiter=delimiter, newlines_in_values=b'"' in body, ignore_empty_lines=False
+                delimiter=delimiter, newlines_in_values=quoted, ignore_empty_lines=False
             ),
             pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False
+                column_types=dict.fromkeys(names, pa.string()), check_utf8=False
             ),
         )
     except pa.ArrowInvalid:
         return None
-    return [column.combine_chunks() for column in table.columns]
+    return table.columns
 
 
 def _evened(
     body: bytes, delimiter: str, header: Header, skipped: int, name: str, notes: list[str]
 ) -> bytes:
-    """Write the rows again with the header's width, on the same lines. Refuse what would be a guess."""
+    """Write the rows again with the header's width, on the same lines, or refuse to guess."""
     width, out, short = len(header.names), io.StringIO(), []
     reader = csv.reader(
         io.StringIO(body.decode(), newline=""), delimiter=delimiter, skipinitialspace=True
@@ -191,8 +202,8 @@ def _evened(
     for row in reader:
         if any(cell.strip() for cell in row[width:]):
             raise ValueError(
-                f"Line {skipped + reader.line_num} of {name} has {len(row)} cells, but the table has {width} "
-                f"columns. Put quotes around any cell that holds a {delimiter!r}."
+                f"Line {skipped + reader.line_num} of {name} has {len(row)} cells, not {width}. "
+                f" Put quotes around any cell that holds a {delimiter!r}."
             )
         cut_short = len(row) < width and any(map(read_number, row))
         if cut_short:
@@ -202,7 +213,7 @@ def _evened(
         raise ValueError(f"{name} seems truncated: it ends in the middle of line {short[-1]}.")
     if short:
         notes.append(
-            f"Short rows, whose last cells are taken as blank: {len(short):,}, from line {short[0]}."
+            f"Short rows, taken to end in blank cells: {len(short):,}, from line {short[0]}."
         )
     return out.getvalue().encode()
 
@@ -211,8 +222,6 @@ def _line_numbers(cells: list[Column], body: bytes) -> Index:
     """Return each row's first line, counting from 1, given that quoted cells may span lines."""
     n = len(cells[0])
     spans = np.ones(n, dtype=np.intp)
-    if b'"' not in body:
-        return np.cumsum(spans)
     if body.count(b"\n") + body.count(b"\r") - body.count(b"\r\n") > n - (
         not body.endswith((b"\n", b"\r"))
     ):

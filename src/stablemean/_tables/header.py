@@ -33,7 +33,7 @@ def find_header(preview: Sequence[Sequence[str]], chosen: int | None = None) -> 
     numeric = (numbers[lower].sum(axis=0) >= words[lower].sum(axis=0)) & numbers[lower].any(axis=0)
     usual = np.median(filled[lower][filled[lower].any(axis=1)].sum(axis=1))
     labels = words[:, numeric].any(axis=1) & ~numbers[:, numeric].any(axis=1)
-    data = numbers[:, numeric].any(axis=1)
+    data = np.asarray(numbers[:, numeric].any(axis=1))
 
     row = chosen
     if row is None and not numeric.any():
@@ -62,7 +62,7 @@ def _best_header(
     mixed: np.ndarray,
     numeric: np.ndarray,
 ) -> int:
-    """Return the fullest row of labels above the data; or a first row with years for names; or -1."""
+    """Return the fullest row of labels above the data, or one with years for names, or -1."""
     best, rank = -1, (0, False)
     for i in np.flatnonzero(labels).tolist():
         above = data[:i]
@@ -99,7 +99,7 @@ def _counts_up(row: Sequence[str]) -> bool:
     values = [int(cell) for cell in cells]
     steps = np.diff(values)
     years = all(1800 <= value <= 2200 for value in values) and (min(steps) > 0 or max(steps) < 0)
-    return years or values == list(range(len(values)))
+    return bool(years) or values == list(range(len(values)))
 
 
 def _are_units(row: Sequence[str], numeric: np.ndarray, strictly: bool = False) -> bool:

@@ -14,7 +14,7 @@ from stablemean._arrays import Index, Mask, Vector
 from stablemean._inputs import Layout, listing
 from stablemean._rows import ArrayRows
 from stablemean._tables import numbers
-from stablemean._tables.numbers import Parsed, read_number, tidy
+from stablemean._tables.numbers import Parsed, pick, read_number, tidy
 from stablemean._tables.roles import DATE, Choice, role_of
 from stablemean._tables.summaries import labelled_rows, summary_rows
 from stablemean._tables.table import Column, Grid, Mark, Request, Table
@@ -41,17 +41,21 @@ def interpret(grid: Grid, request: Request) -> Table:
     wanted += [choice.weight] if choice.weight else []
     marks = _decimal_marks(grid, samples, kinds, request.decimal)
 
-    def read(name: str) -> Parsed:
+    values = np.empty((len(grid.lines), len(wanted)), order="F")
+
+    def read(name: str, out: Vector) -> Parsed:
         if kinds[name] == "boolean":
-            return numbers.parse_booleans(cells[name])
-        return _read_numbers(grid, grid.names.index(name), marks[name], request)
+            found = numbers.parse_booleans(cells[name])
+        else:
+            found = _read_numbers(grid, grid.names.index(name), marks[name], request)
+        out[:] = found.values
+        return found._replace(values=out)
 
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        parsed = dict(zip(wanted, pool.map(read, wanted), strict=True))
+        parsed = dict(zip(wanted, pool.map(read, wanted, values.T), strict=True))
 
     words = [labelled_rows(cells[name]) for name in grid.names if kinds[name] in (TEXT, DATE)]
-    words += [p.strays[labelled_rows(cells[name].take(p.strays))] for name, p in parsed.items()]
-    values = np.array([p.values for p in parsed.values()]).T.reshape(len(grid.lines), -1)
+    words += [p.strays[labelled_rows(pick(cells[name], p.strays))] for name, p in parsed.items()]
     labelled = np.unique(np.concatenate([np.empty(0, dtype=np.intp), *words]))
     summaries = summary_rows(values, labelled, labelled[_lacks_cells(grid, labelled)])
     records: Mask | slice = (
@@ -81,7 +85,7 @@ def interpret(grid: Grid, request: Request) -> Table:
     keys = cells[choice.by] if choice.by else None
     return Table(
         source=grid.source,
-        rows=ArrayRows(np.array([parsed[name].values[records] for name in used]).T),
+        rows=ArrayRows((values if used == wanted else values[:, np.isin(wanted, used)])[records]),
         layout=Layout("numpy", len(used), used),
         place="line",
         batches=lambda: iter([pa.table(grid.cells, names=grid.names)]),
@@ -137,7 +141,7 @@ def _data_rows(grid: Grid) -> Grid:
 
 
 def _trimmed(column: Column, rows: Index) -> Column:
-    return pc.utf8_trim_whitespace(column if len(rows) == len(column) else column.take(rows))
+    return pc.utf8_trim_whitespace(column if len(rows) == len(column) else pick(column, rows))
 
 
 def _kind(sample: list[str], name: str, request: Request) -> str:
@@ -170,7 +174,7 @@ def _kind(sample: list[str], name: str, request: Request) -> str:
 def _decimal_marks(
     grid: Grid, samples: dict[str, list[str]], kinds: dict[str, str], chosen: Mark | None
 ) -> dict[str, Mark | None]:
-    """Take each column's mark from its own cells, or else from the others', or the delimiter's habit."""
+    """Take each column's mark from its own cells, the other columns', or the delimiter."""
     if chosen:
         return dict.fromkeys(grid.names, chosen)
     if grid.typed:  # How a true number is spelt says nothing about how text was typed.
@@ -242,7 +246,7 @@ def _check(grid: Grid, name: str, parsed: Parsed, summaries: list[int]) -> list[
         )
     notes = [f"{name!r} is in {unit}, as typed in its cells." for unit in parsed.units if unit][:1]
     if len(strays := np.setdiff1d(parsed.strays, summaries)):
-        counted = Counter(word.strip() for word in cells.take(strays).to_pylist()).most_common()
+        counted = Counter(word.strip() for word in pick(cells, strays).to_pylist()).most_common()
         shown = listing([f"{word!r:.30} ({count:,})" for word, count in counted])
         notes.append(
             f"Words in {name!r}, counted as missing: {shown}, from line {grid.lines[strays[0]]}."

@@ -14,9 +14,14 @@ from stablemean._tables.table import Column
 
 
 def group_rows(keys: Column) -> tuple[dict[Hashable, Index], list[str]]:
-    """Return each group's rows, and notes. Spellings that differ in case or spacing are one group."""
+    """Return each group's rows, and notes. Case and spacing make no other group."""
     try:
-        encoded = keys.cast(pa.large_string()).fill_null("").dictionary_encode()
+        encoded = (
+            pa.chunked_array(keys.cast(pa.large_string()))
+            .combine_chunks()
+            .fill_null("")
+            .dictionary_encode()
+        )
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         raise ValueError(
             f"--by needs a column of text, numbers or dates, not {keys.type}."
@@ -39,7 +44,7 @@ def group_rows(keys: Column) -> tuple[dict[Hashable, Index], list[str]]:
 
 
 def folded(key: str) -> str:
-    """Return what all spellings of a key share. A lone letter keeps its case, as a grade or a code."""
+    """Return what all spellings of a key share. A lone letter keeps its case, as a code."""
     key = " ".join(tidy(key).split())
     return key.casefold() if len(key) > 1 else key
 

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ import pyarrow.compute as pc
 from stablemean._arrays import Index, Vector
 from stablemean._tables.table import Column, Mark
 
-SAMPLED_CELLS = 500  # A column's kind and decimal mark show within this many.
+SAMPLED_CELLS = 300  # A column's kind and decimal mark show within this many.
 BLANKS = frozenset(["", "na", "nan", "null", "none"])  # What programs write for "no value".
 TRUE = frozenset(["true", "yes", "y", "t", "ja", "oui", "wahr", "vrai"])
 FALSE = frozenset(["false", "no", "n", "f", "nein", "non", "falsch", "faux"])
@@ -23,10 +24,11 @@ MULTIPLIERS = frozenset(["%", "k", "m", "mn", "mio", "million", "b", "bn", "bill
 _CURRENCY = (
     r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺]|USD|EUR|GBP|CHF|JPY|CAD|AUD|CNY|INR|SEK|NOK|DKK|PLN|kr\.?|Rs\.?)"
 )
+_UNIT = r"%|[°/]?[^\W\d_]{1,12}[23]?(?:/[^\W\d_]{1,6}[23]?)?\.?|°"
 _TYPED = re.compile(
     rf"(?P<open>\()?(?P<sign>[+-])? ?(?P<currency>{_CURRENCY})? ?(?P<late_sign>[+-])?"
     r"(?P<digits>(?:\d{1,3}(?:[ '’]\d{3})+|\d|[.,]\d)[\d.,]*?(?:[eE][+-]?\d+)?)(?P<minus>-)?"
-    rf" ?(?P<unit>{_CURRENCY}|%|[°/]?[^\W\d_]{{1,12}}[23]?(?:/[^\W\d_]{{1,6}}[23]?)?\.?|°)?(?(open)\))"
+    rf" ?(?P<unit>{_CURRENCY}|{_UNIT})?(?(open)\))"
 )
 _UNDER_POINT = re.compile(r"(?:\d*|[1-9]\d{0,2}(?:,\d{2,3})*,\d{3})(?:\.\d*)?(?:[eE][+-]?\d+)?")
 _SWAP = str.maketrans(".,", ",.")
@@ -77,15 +79,23 @@ def read_number(text: str) -> Reading | None:
     return Reading(values, unit) if values else None
 
 
+def pick(cells: Column, rows: Index) -> Column:
+    """Return the cells at these ascending positions. Arrow's `take` would first copy the column."""
+    if not len(rows):
+        return pa.array([], cells.type)
+    wanted = np.zeros(len(cells), dtype=bool)
+    wanted[rows] = True
+    return pa.chunked_array(cells.filter(wanted)).combine_chunks()
+
+
 def sample(cells: Column) -> list[str]:
     """Return evenly spaced cells that are not blank."""
-    picked = cells[:: len(cells) // SAMPLED_CELLS + 1].to_pylist()
+    picked = _spaced(cells)
     if (
         len(found := [cell for cell in picked if tidy(cell).lower() not in BLANKS])
         < len(picked) / 2
     ):
-        filled = cells.filter(pc.invert(_is_blank(cells)))
-        found = filled[:: len(filled) // SAMPLED_CELLS + 1].to_pylist()
+        found = _spaced(cells.filter(pc.invert(_is_blank(cells))))
     return found
 
 
@@ -99,17 +109,16 @@ def decimal_marks(cells: Iterable[str]) -> Counter[str]:
 
 def parse(cells: Column, mark: Mark | None, missing: Sequence[str]) -> Parsed:
     """Read a column. Arrow converts the plain numbers, and each other spelling is read once."""
-    try:
-        if mark != ".":
-            raise pa.ArrowInvalid
-        return Parsed(_floats(cells), np.empty(0, dtype=np.intp), {})
-    except pa.ArrowInvalid:
-        pass
+    with suppress(pa.ArrowInvalid):
+        if mark == ".":
+            return Parsed(_floats(cells), np.empty(0, dtype=np.intp), {})
+        if mark == "," and not pc.any(pc.match_substring(cells, ".")).as_py():
+            return Parsed(_floats(_with_points(cells)), np.empty(0, dtype=np.intp), {})
     fraction = "" if mark is None else rf"(?:[{mark}]\d*)?"
     plain = pc.match_substring_regex(cells, rf"^-?\d+{fraction}$")
-    values = _floats(pc.replace_substring(pc.if_else(plain, cells, "nan"), ",", "."))
+    values = _floats(_with_points(pc.if_else(plain, cells, "nan")))
     others = np.flatnonzero(~np.asarray(plain))
-    spellings = cells.take(others).dictionary_encode()
+    spellings = pick(cells, others).dictionary_encode()
     codes = np.asarray(spellings.indices)
     firsts = others[np.unique(codes, return_index=True)[1]].tolist()
 
@@ -146,9 +155,19 @@ def conflicting_units(units: dict[str, int]) -> list[int]:
     return sorted(kinds.values())[:2] if len(kinds) > 1 else []
 
 
+def _spaced(cells: Column) -> list[str]:
+    return [cells[i].as_py() for i in range(0, len(cells), len(cells) // SAMPLED_CELLS + 1)]
+
+
 def _is_blank(cells: Column) -> Column:
     return pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(cells)), pa.array(list(BLANKS)))
 
 
+def _with_points(cells: Column) -> Column:
+    return pc.replace_substring(cells, ",", ".")
+
+
 def _floats(cells: Column) -> Vector:
-    return np.array(cells.cast(pa.float64()))
+    filled = pc.binary_length(cells)
+    cells = cells if pc.min(filled).as_py() else pc.if_else(pc.greater(filled, 0), cells, None)
+    return np.require(cells.cast(pa.float64()), requirements="W")

@@ -60,7 +60,8 @@ SERIAL_ROWS = 8  # Fewer whole numbers may count up by chance.
 
 def role_of(name: str, values: Vector, padded: bool = False) -> str | None:
     """Say what a numeric column is if it is no measurement. `padded` numbers have leading zeros."""
-    values = values[np.isfinite(values)]
+    if not (finite := np.isfinite(values)).all():
+        values = values[finite]
     words = re.findall(r"[^\W\d_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()) or [""]
     if not len(values):
         return None
@@ -129,7 +130,7 @@ class Choice:
         self.candidates = [name for name in self.named or names if name not in taken]
 
     def settle(self, roles: dict[str, str | None], source: str) -> tuple[list[str], dict[str, str]]:
-        """Return the columns to average and those skipped, given what each candidate seems to be."""
+        """Return the columns to average and those skipped, given each candidate's role."""
         used = [name for name, role in roles.items() if role is None]
         if (
             not used and list(roles.values()).count(IDENTIFIER) == 1

@@ -70,7 +70,7 @@ def write_all(writers: Mapping[Path, Callable[[BinaryIO], object]]) -> None:
 def write_records(
     file: BinaryIO, path: Path, table: Table, records: Index, extra: Mapping[str, Any]
 ) -> None:
-    """Write the records at these ascending positions, with their lines and one `extra` value each."""
+    """Write the records at these ascending positions, with their lines and `extra` columns."""
     batches = _selected(table, records, extra)
     if path.suffix.lower() in PARQUET_SUFFIXES:
         first = next(batches)
@@ -96,13 +96,27 @@ def write_text(file: BinaryIO, batches: Iterator[Any], dialect: Dialect) -> None
 
 
 def _write_rows(file: BinaryIO, columns: Sequence[Column], delimiter: str) -> None:
-    texts = [_as_text(column, delimiter) for column in columns]
+    texts = [column if _is_plain(column) else _as_text(column, delimiter) for column in columns]
     special = f'["\r\n{re.escape(delimiter)}]'
-    quoted = any(pc.any(pc.match_substring_regex(text, special)).as_py() for text in texts)
+    quoted = any(
+        pc.any(pc.match_substring_regex(text, special)).as_py()
+        for text, column in zip(texts, columns, strict=True)
+        if text is not column
+    )
     options = pyarrow.csv.WriteOptions(
         include_header=False, delimiter=delimiter, quoting_style="needed" if quoted else "none"
     )
     pyarrow.csv.write_csv(pa.table(texts, names=[""] * len(texts)), file, options)
+
+
+def _is_plain(column: Column) -> bool:
+    """Say whether a column of text holds only numbers, which need neither quotes nor a guard."""
+    try:
+        return pa.types.is_string(column.type) and bool(
+            pc.all(pc.is_finite(column.cast(pa.float64()))).as_py()
+        )
+    except pa.ArrowInvalid:
+        return False
 
 
 def _as_text(column: Column, delimiter: str) -> Column:

@@ -2,7 +2,7 @@
 
 Each assumes that at most a share `contamination` of the rows was replaced, and that the clean
 *sample* has deviation at most `sigma` in every direction. Weights run from 0 to 1/n; `removed` is
-the mass that they lack, and `variance` the top eigenvalue of their covariance, divided by their mass.
+the mass that they lack, and `variance` the top eigenvalue of their normalised covariance.
 
 All follow from one fact: a share p of a distribution has its mean within sd * sqrt((1 - p) / p) of
 the mean of the whole.
@@ -54,7 +54,7 @@ def safe_steps_bound(
 
 
 def spectral_signature_bound(*, contamination: float, variance: float) -> float:
-    """The lecture's Lemma 1.1, corrected: for sigma^2 = 2, and weights that lack `contamination`."""
+    """The lecture's Lemma 1.1, corrected: sigma^2 = 2, and weights lacking `contamination`."""
     return any_weights_bound(
         contamination=contamination, removed=contamination, variance=variance, sigma=sqrt(2)
     )

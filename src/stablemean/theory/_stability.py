@@ -1,6 +1,6 @@
 """Stability of a sample (Def. 1.2).
 
-A set is (eps, delta)-stable about mu and sigma^2 if every subset of at least a share 1 - eps has its
+A set is (eps, delta)-stable about mu and sigma^2 if every subset of a share 1 - eps or more has its
 mean within sigma * delta of mu, and second moments about mu within sigma^2 delta^2 / eps of
 sigma^2 I. By definition, delta is at least eps. Finding the least delta means trying every subset,
 so it is bracketed instead.
@@ -12,7 +12,7 @@ from math import sqrt
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stablemean._arrays import Mask, Matrix, Vector
+from stablemean._arrays import Index, Mask, Matrix, Vector
 from stablemean._checks import check_number, check_positive, check_share
 
 STARTS = 6  # Directions of each kind from which the search for a bad subset starts.
@@ -105,8 +105,8 @@ def _certify(Z: Matrix, k: int, contamination: float) -> float:
     n, mean = len(Z), Z.mean(axis=0)
     values = np.linalg.eigvalsh(Z.T @ Z)
     norms = np.square(Z).sum(axis=1)
-    # In any direction, the removed rows' squares are bounded by the largest norms, by Cauchy-Schwarz
-    # with the fourth moment, and by the whole.
+    # In any direction, the removed rows' squares are bounded by the largest norms, by
+    # Cauchy-Schwarz with the fourth moment, and by the whole.
     fourth = np.linalg.eigvalsh((Z.T * norms) @ Z)[-1]
     taken = min(np.sort(norms)[n - k :].sum(), sqrt(k * fourth), values[-1])
     lowest = max(values[0] - taken, 0) / n
@@ -134,7 +134,7 @@ def _worst_subset(Z: Matrix, k: int, contamination: float) -> tuple[float, Mask]
     ]
     best, gone = -1.0, np.empty(0, dtype=np.intp)
     for condition, direction in searches:
-        removed = None
+        removed: Index | None = None
         for _ in range(MOST_SWAPS):
             along: Vector = Z @ direction
             keys = (along, along**2, -(along**2))[condition]
