@@ -149,6 +149,12 @@ def test_a_true_sigma_costs_clean_rows_nothing(options, rng):
     assert_allclose(result.mean, X.mean(axis=0))
 
 
+def test_the_universal_filter_does_not_crawl_when_a_point_holds_most_of_the_weight(rng):
+    X = rng.standard_normal((20_000, 3))
+    X[:7000] = 0.5
+    assert len(robust_mean(X, method="universal_filter", contamination=0.4).rounds) < 500
+
+
 def test_sigma_makes_the_default_go_on(rng):
     X = rng.standard_normal((2000, 10))
     X[:400, 0] += 3 + 4 * rng.exponential(size=400)  # Passes for a tail.

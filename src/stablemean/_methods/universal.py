@@ -1,5 +1,6 @@
 """The paper's universal filter (Theorem A.3), which needs no sigma."""
 
+import itertools
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,6 +13,10 @@ from stablemean._methods.problem import Method, Outcome, Problem
 from stablemean._methods.scores import Scores, top_direction
 from stablemean._methods.stops import bound_or_budget
 
+# Rows with next to no weight can set the step, and so cost one step each. A run that has taken
+# this many steps drops those of its tail together.
+PATIENCE, DUST = 100, 1e-3
+
 
 @dataclass(frozen=True)
 class UniversalFilter(Method):
@@ -23,11 +28,15 @@ class UniversalFilter(Method):
 
     def weigh(self, problem: Problem) -> Outcome:
         eps, n = problem.contamination, len(problem.start)
+        steps = itertools.count()
 
         def cut(weights: Vector, scores: Scores) -> Vector:
             tail = scores.values >= tail_threshold(weights, scores.values, eps * n)
             # As printed, the last step overshoots, and tied rows all drop at once.
             most = min(eps * n, problem.spare(weights, 2 * eps))
+            dust = tail & (weights < DUST)
+            if next(steps) > PATIENCE and 0 < weights @ dust <= most:
+                return weights * ~dust
             return downweight(weights, np.where(tail, scores.values, 0), most)
 
         examine = partial(top_direction, problem.geometry)
