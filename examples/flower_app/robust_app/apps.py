@@ -1,4 +1,4 @@
-"""Clients fit one linear model to their own rows. Client 0 sends its update reversed and enlarged."""
+"""Clients fit one linear model to their own rows. Client 0 sends -10 times its update."""
 
 import numpy as np
 from flwr.app import ArrayRecord, Context, Message, MetricRecord, RecordDict

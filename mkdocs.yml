@@ -1,0 +1,35 @@
+site_name: stablemean
+site_description: The mean of high-dimensional data that has heavy tails and bad rows
+theme:
+  name: material
+  font: false
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            show_root_heading: true
+            show_source: false
+            show_bases: false
+            heading_level: 3
+markdown_extensions:
+  - pymdownx.superfences
+  - tables
+validation:
+  anchors: warn
+nav:
+  - First run: index.md
+  - Guides:
+      - Tables and A/B tests: guides/tables.md
+      - Screening embeddings: guides/embeddings.md
+      - Federated averaging: guides/federated.md
+      - The papers' algorithms: guides/research.md
+  - Choosing a method: methods.md
+  - How the default works: default.md
+  - Large data: large-data.md
+  - Reference:
+      - Python: reference.md
+      - The command: command.md
+  - Benchmarks: benchmarks.md
+  - Contributing: contributing.md
