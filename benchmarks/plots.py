@@ -19,8 +19,19 @@ from stablemean.datasets import corrupt, heavy_tailed, spiked
 from stablemean.methods import Filter
 
 IMAGES = Path(__file__).resolve().parent.parent / "docs" / "img"
-BASELINES = {name: SIMPLE[name] for name in ("plain mean", "coordinate median", "geometric median")}
 STYLES = {"plain mean": "k:", "coordinate median": "C7--", "geometric median": "C7-."}
+
+
+def geometric_median(X, _):
+    """Weiszfeld's steps. The geom-median package loops over rows, and would take hours here."""
+    median = np.median(X, axis=0)
+    for _ in range(40):
+        median = np.average(X, axis=0, weights=1 / (1e-9 + np.linalg.norm(X - median, axis=1)))
+    return median
+
+
+BASELINES = {name: SIMPLE[name] for name in ("plain mean", "coordinate median")}
+BASELINES["geometric median"] = geometric_median
 
 
 def default(X, _):

@@ -138,7 +138,7 @@ def test_users_text_stays_text(hostile, tmp_path, command):
     [
         (["--by", "town"], "no column 'town'"),
         (["--columns", "region"], "holds no numbers"),
-        (["--weight", "region"], "line 2"),
+        (["--weight", "region"], "holds no numbers"),
         (["--baseline", "Lyon"], "needs --by"),
         (["--by", "region", "--baseline", "Paris"], "The groups are"),
         (["--contamination", "10"], "pass 0.1"),

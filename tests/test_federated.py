@@ -86,6 +86,34 @@ def test_zero_counts_mean_equal_weights(rng, caplog):
     assert "equal weights" in caplog.text
 
 
+def test_clients_without_examples_count_for_nothing_unless_the_others_are_too_few(rng):
+    model, updates = clients(rng, 1, size=0)[0], clients(rng, 2, centre=2)
+    result = aggregate_updates([model] * 3 + updates, [0, 0, 0, 100, 100], model)
+    assert_allclose(result.mean["w"], average(updates))
+    assert not result.reasons
+    assert_allclose(aggregate_updates(clients(rng, 10), [1e9] + [0] * 9).weights, 0.1)
+
+
+@pytest.mark.parametrize("count", ["many", None, -1, 10**400, np.nan])
+def test_an_impossible_count_excludes_its_client_alone(count, rng):
+    assert list(aggregate_updates(clients(rng, 4), [5, count, 5, 5]).reasons) == [1]
+
+
+def test_more_examples_may_explain_a_longer_update(rng):
+    updates = [[rng.normal(1, 0.1, 50) * size] for size in [1] * 8 + [6] * 2]
+    honest = aggregate_updates(updates, [20] * 8 + [120] * 2, [np.zeros(50)])
+    assert not honest.reasons
+    assert honest.weights[-1] > honest.weights[0]
+    assert list(aggregate_updates(updates, [20] * 9 + [1e9], [np.zeros(50)]).reasons) == [8, 9]
+
+
+def test_one_of_two_clients_cannot_overflow_the_clipping(rng):
+    result = aggregate_updates(
+        [[np.full(50, 1e300)], [rng.normal(1, 0.1, 50)]], None, [np.zeros(50)]
+    )
+    assert np.abs(result.mean[0]).max() < 2
+
+
 def test_lying_about_the_count_gains_a_bounded_amount(rng):
     updates = clients(rng, 10)
     assert aggregate_updates(updates, [1e9] + [100] * 9).weights[0] == pytest.approx(4 / 13)

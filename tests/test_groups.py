@@ -48,6 +48,14 @@ def test_the_review_list_starts_with_the_mislabelled(rng):
     }
 
 
+def test_in_a_small_class_a_stranger_does_not_hide_in_its_own_direction(rng):
+    X = rng.standard_normal((27, 5)) @ rng.standard_normal((5, 500)) / 2 + rng.standard_normal(
+        (27, 500)
+    )
+    X[:2] += 1.5 * rng.standard_normal(500)
+    assert set(np.argsort(-robust_mean(X, contamination=0).scores)[:2]) == {0, 1}
+
+
 def test_a_small_group_keeps_its_tail(rng):
     n = 20_000
     table = pd.DataFrame({"cost": bills(rng, n), "visits": rng.poisson(3, n)})

@@ -308,6 +308,8 @@ def test_rows_share_their_buckets_fate(rng):
     assert result.outliers[5]
     assert result.outliers.sum() in (25, 26)
     assert len(np.unique(result.scores)) == 40
+    assert len(result.notes) == 1
+    assert robust_mean(X, buckets=40, sigma=1).certificate().bound < 1
     assert_allclose(result.weights @ X, result.mean)
     assert_allclose(result.plain_mean, X.mean(axis=0))
 

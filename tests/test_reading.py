@@ -132,6 +132,18 @@ def test_a_workbook_gives_the_sheet_with_the_data_or_the_one_named(workbook, mea
         ("town,sales\nA,pending\nB,2\nC,6\nD,1\n", {"sales": 3}),
         ("town,sales\nA,2\nB,pending\nC,6\nD,1\n", {"sales": 3}),
         ("a,b\nr1,1,5\nr2,3,7\n", {"a": 2, "b": 6}),
+        ("n;v\na;120,-\nb;80,50\nc;45,-\nd;99,90\n", {"v": 86.35}),
+        ("n,x\na,10\nb,14\nc,13\nd,19\nTotal,56\nAverage,14\nMax,19\nCount,4\n", {"x": 14}),
+        ("n,x\na,10\nb,14\nc,18\nAverage,14\nStdDev,4\n", {"x": 14}),
+        ("grade,x\nAverage,1\nGood,2\nAverage,9\nPoor,3\nAverage,2\nAverage,7\n", {"x": 4}),
+        ("co,rev,emp\nShell,38,9\nBP,24,7\nTotal Energies,28,\n", {"rev": 30, "emp": 8}),
+        ("Net sales\n1 200\n1 300\n2 000\n", {"Net sales": 1500}),
+        ("s,v\na,15\nb,14\nc,16¹\nd,13\n", {"v": 14}),
+        ("s,lead\na,<0.5\nb,2\nc,6\nd,1\n", {"lead": 3}),
+        ("class,age\n1st,30\n2nd,40\n3rd,20\n", {"age": 30}),
+        ("g,sold\nA,yes\nA,no\nB,1\nB,0\nB,Yes\n", {"sold": 0.6}),
+        ("Subject,lines of code\n3,1200\n3,3400\n9,800\n", {"lines of code": 1800}),
+        ("sales to date,x\n45100,1\n44020,2\n", {"sales to date": 44560, "x": 1.5}),
         ("a,a\n1,5\n3,7\n", {"a": 2, "a (2)": 6}),
         ("net\n(4.5)\n−1.5\n12\n", {"net": 2}),
         ("a;b\n1.234;1,5\n2.000;2,5\n", {"a": 1617, "b": 2}),
@@ -154,6 +166,18 @@ def test_stray_words_are_missing_counted_and_shown(orders, written, means, comma
     path = written(text(orders))
     assert means(path).missing.to_dict() == {"amount": 3, "items": 0, "weight_kg": 0, "refunded": 0}
     assert "'pending' (2), 'n/a' (1), from line 2" in command(path).stdout
+
+
+def test_records_with_words_or_blanks_for_numbers_are_records(written, means):
+    found = means(written("name,h,w\nAnn,absent,unknown\nBob,170,70\nCy,180,80\nDi,175,75\nEd,,\n"))
+    assert found.missing.to_dict() == {"h": 2, "w": 2}
+
+
+def test_blank_weights_and_keys_that_pandas_wrote(written, command):
+    path = written("arm,x,w\n0.0,1,1\n0.0,3,1\n1.0,5,1\n1.0,7,1\n1.0,9,\n")
+    shown = command(path, "--by", "arm", "--baseline", "0", "--weight", "w").stdout
+    assert "count for nothing: 1, from line 6" in shown
+    assert "Differences from 0.0" in shown
 
 
 def test_options_override_the_guesses(orders, written, means):
@@ -203,6 +227,12 @@ def test_vectors_in_binary_files(suffix, clustered, tmp_path, means):
         (gzip.compress(b"a\n1\n" * 99)[:20], "a.csv.gz", "truncated"),
         ("a;b\n1.234;5\n2.000;6\n", "a.csv", "--decimal"),
         ("w\n2 kg\n3 kg\n2500 g\n", "a.csv", "mixes units"),
+        ("s;v\na;1,5\nb;2.125\nc;1.75\n", "a.csv", "--decimal"),
+        (
+            "n,height\na,170\nb,180\nc,175\n\nn,weight\na,70\nb,80\nc,77\nd,60\n",
+            "a.csv",
+            "second table",
+        ),
         ("w\n900\n1.2k\n800\n", "a.csv", "mixes units"),
         (b"PAR1 and no more", "a.parquet", "not a whole Parquet"),
         (b"\x93NUMPY\x01", "a.npy", "not a whole .npy"),

@@ -1,7 +1,6 @@
 """A Flower strategy that replaces FedAvg. It needs the extra `flower`."""
 
 import io
-import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from logging import INFO, WARNING
@@ -19,8 +18,10 @@ from flwr.common import log
 from flwr.serverapp import Grid
 from flwr.serverapp.strategy import FedAvg
 
-from stablemean._estimate.federated import CLIP, CONTAMINATION, aggregate_updates, believed
+from stablemean._arrays import Vector
+from stablemean._estimate.federated import CLIP, CONTAMINATION, aggregate_updates, capped, credible
 from stablemean._estimate.options import Options
+from stablemean._inputs.updates import as_counts
 
 __all__ = ["StableMean"]
 
@@ -102,12 +103,10 @@ class StableMean(FedAvg):
         messages, _ = self._check_and_log_replies(list(replies), is_train=False, validate=False)
         return self._average_metrics([m.content for m in messages], self.evaluate_metrics_aggr_fn)
 
-    def _counts(self, contents: Sequence[RecordDict]) -> NDArray[np.float64]:
+    def _counts(self, contents: Sequence[RecordDict]) -> Vector:
         """Return each reply's count or NaN; or equal counts, if all are 0 or absent."""
         claims = [(_only(c.metric_records) or {}).get(self.weighted_by_key) for c in contents]
-        counts = np.array(
-            [c if isinstance(c, int | float) else np.nan for c in claims], dtype=float
-        )
+        counts = as_counts(claims, len(claims))
         if len(counts) and not (counts > 0).any():
             log(
                 WARNING,
@@ -126,7 +125,7 @@ class StableMean(FedAvg):
         usable = [
             (content, record, count)
             for content, count in zip(contents, self._counts(contents), strict=True)
-            if (record := _only(content.metric_records)) and 0 <= count < math.inf
+            if (record := _only(content.metric_records)) and not np.isnan(count)
             if all(np.isfinite(np.asarray(value, dtype=float)).all() for value in record.values())
         ]
         forms = [frozenset((k, np.shape(v)) for k, v in record.items()) for _, record, _ in usable]
@@ -134,7 +133,7 @@ class StableMean(FedAvg):
             return None
         usual = Counter(forms).most_common(1)[0][0]
         usable = [reply for reply, form in zip(usable, forms, strict=True) if form == usual]
-        weights = believed(np.array([count for _, _, count in usable]))
+        weights = capped(credible(np.array([count for _, _, count in usable]), self.contamination))
         records = []
         for (content, record, _), weight in zip(usable, weights.tolist(), strict=True):
             reweighted = MetricRecord({**record, self.weighted_by_key: weight})

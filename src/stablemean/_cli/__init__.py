@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
 INTERRUPTED = 130
 
@@ -88,7 +88,8 @@ def command(
         str | None, _option("MARK", "The decimal mark, . or , if the file does not show it.")
     ] = None,
     contamination: Annotated[
-        float | None, _option("SHARE", "The largest share of rows that may be bad.  [default: 0.2]")
+        float | None,
+        _option("SHARE", "The largest share of rows that may be bad. Without it, 0.2."),
     ] = None,
     method: Annotated[
         str,

@@ -10,7 +10,7 @@ from stablemean._estimate.certify import Earned
 from stablemean._estimate.interval import Uncertainty, doubtful_rows
 from stablemean._estimate.options import Scale
 from stablemean._estimate.result import RobustMeanResult, Round, SeparateGroup
-from stablemean._inputs import Layout, unwrap
+from stablemean._inputs import Layout
 from stablemean._methods.default import Fit
 from stablemean._methods.named import Weighing
 from stablemean._methods.sampling import is_sampled
@@ -57,7 +57,7 @@ def assemble(work: Work) -> RobustMeanResult:
 
     group = None if weighing else _separate_group(work, kept)
     if group:
-        notes.insert(0, _describe_group(group))
+        notes.insert(0, describe_group(group, layout))
         status = Status.GROUP_KEPT
     elif weighing:
         status = weighing.status
@@ -66,6 +66,11 @@ def assemble(work: Work) -> RobustMeanResult:
     else:
         status = Status.FILTERED
     if work.sample_weights is not None:
+        lost = (
+            1 - np.average(trust, weights=work.sample_weights) if work.sample_weights.any() else 0
+        )
+        if lost > work.contamination:
+            notes.append(f"The removed rows held {lost:.0%} of the weight: rows are judged alike.")
         notes.append("Intervals read the weights as survey weights. For counts, they are too wide.")
 
     uncertainty = Uncertainty(
@@ -163,14 +168,12 @@ def _separate_group(work: Work, kept: Mask) -> SeparateGroup | None:
     return SeparateGroup(members, mean, contamination) if members.any() else None
 
 
-def _describe_group(group: SeparateGroup) -> str:
-    values = unwrap(group.mean_without)
-    shown = ", ".join(f"{v:.5g}" for v in values[:LEADING_COLUMNS])
+def describe_group(group: SeparateGroup, layout: Layout) -> str:
     return (
-        f"A separate group of {group.rows.sum():,} rows ({group.rows.mean():.0%}) exceeds the "
-        f"budget and stays in. With contamination={group.contamination:g} it would go, and the "
-        f"mean would be {shown}{', ...' * (len(values) > LEADING_COLUMNS)}."
-    )
+        f"A separate group ({group.rows.sum():,} of the rows, {group.rows.mean():.0%}) exceeds the "
+        f"budget and stays in. With contamination={group.contamination:g} it would go, for a mean "
+        f"of {layout.show(group.mean_without, LEADING_COLUMNS)}"
+    ).removesuffix(".") + "."
 
 
 def _rounds(work: Work) -> tuple[Round, ...]:

@@ -1,7 +1,6 @@
 """`aggregate_updates`: the mean of federated clients' updates, some of which may be hostile."""
 
 import logging
-from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,13 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from stablemean._arrays import Mask, Vector, middle, ratio
+from stablemean._arrays import HUGE, Mask, Vector, middle, ratio
 from stablemean._checks import check_number
 from stablemean._estimate.mean import concern_of, estimate
 from stablemean._estimate.options import Options
 from stablemean._estimate.running import running
 from stablemean._inputs import Layout, listing
-from stablemean._inputs.updates import Update
+from stablemean._inputs.updates import Update, as_counts, sort_out
 from stablemean._rows import Frame
 from stablemean._rows.array import precision
 from stablemean._rows.layers import LayerRows
@@ -24,6 +23,7 @@ from stablemean._rows.rule import IMPOSSIBLE_SCORE
 logger = logging.getLogger("stablemean")
 
 COUNT_CAP = 4  # Times the median count. Honest clients differ by about this much; liars by any.
+MOST_EFFORT = 10  # More examples mean more steps, each of which may add this little to the length.
 CLIP = 1.5  # Times the median length. Chosen by the federated benchmark.
 CONTAMINATION = 0.3  # So that one client in three or four can go.
 
@@ -39,6 +39,7 @@ class AggregateResult:
         outliers: Whether each client was excluded.
         reasons: Why, by the client's position.
         clipped: Whether each client's update was shortened before it was averaged.
+        notes: Anything that needs a decision, such as a separate group that exceeds the budget.
     """
 
     mean: Any
@@ -47,12 +48,17 @@ class AggregateResult:
     outliers: Mask
     reasons: dict[int, str]
     clipped: Mask
+    notes: tuple[str, ...]
 
     def __repr__(self) -> str:
         n, excluded = len(self.weights), len(self.reasons)
         head = f"Mean of {n} updates: {excluded} excluded, {self.clipped.sum()} clipped"
         return "\n".join(
-            [head, *(f"  client {i}: {why}" for i, why in sorted(self.reasons.items()))]
+            [
+                head,
+                *(f"  client {i}: {why}" for i, why in sorted(self.reasons.items())),
+                *self.notes,
+            ]
         )
 
 
@@ -74,7 +80,8 @@ def aggregate_updates(
     Args:
         updates: For each client, a list or dict of NumPy or PyTorch arrays.
         counts: Each client's number of examples, by which it is weighted. No count is believed
-            beyond four times the median. If all are 0, the weights are equal.
+            beyond four times the median. If all are 0, or all but a share `contamination`, the
+            weights are equal.
         reference: The global model that the clients started from. Clients are then judged by their
             difference from it, and if none is usable, the mean is this model.
         clip: With `reference`, differences longer than this many times the median length are
@@ -90,13 +97,16 @@ def aggregate_updates(
             "updates must be a non-empty list, with one list or dict of arrays per client."
         )
     n = len(updates)
-    template, usable, reasons = _usable(updates, reference)
-    claimed = _claimed(counts, n)
-    for i in np.flatnonzero(~(np.isfinite(claimed) & (claimed >= 0))).tolist():
+    template, usable, reasons = sort_out(updates, reference)
+    claimed = as_counts(counts, n)
+    for i in np.flatnonzero(np.isnan(claimed)).tolist():
         reasons.setdefault(i, "its count of examples is missing, negative or not finite")
     clients = np.array([i for i in usable if i not in reasons], dtype=np.intp)
-
     weights, scores, clipped = np.zeros(n), np.full(n, IMPOSSIBLE_SCORE), np.zeros(n, dtype=bool)
+    scores[clients], notes = 0, list[str]()
+    claimed[clients] = credible(claimed[clients], contamination)
+    clients = clients[claimed[clients] > 0]  # One without examples has nothing to be judged on.
+
     layers = dict(template.layers)
     if len(clients):
         keys = [key for key, layer in layers.items() if layer.dtype.kind == "f"]
@@ -107,7 +117,7 @@ def aggregate_updates(
         )
         with running(progress=False):
             mean, weights[clients], scores[clients], clipped[clients] = _average(
-                rows, claimed[clients], checked, None if reference is None else clip
+                rows, claimed[clients], checked, None if reference is None else clip, notes
             )
         reasons |= dict.fromkeys(clients[scores[clients] > 1].tolist(), "its update stands apart")
         if weights.any():
@@ -117,83 +127,61 @@ def aggregate_updates(
         raise ValueError(
             f"No update is usable: {listing([f'client {i}: {r}' for i, r in reasons.items()])}."
         )
-    return AggregateResult(template.rebuilt(layers), weights, scores, scores > 1, reasons, clipped)
+    return AggregateResult(
+        template.rebuilt(layers), weights, scores, scores > 1, reasons, clipped, tuple(notes)
+    )
 
 
-def believed(counts: Vector) -> Vector:
-    """Cap the counts, so that no client gains without bound by lying about its own."""
-    if not counts.any():
-        logger.warning("No client reported any examples, so all have equal weights.")
+def credible(counts: Vector, contamination: float) -> Vector:
+    """Return equal counts if so few clients claim any examples that all of those could be lying."""
+    if len(counts) and np.mean(counts > 0) <= contamination:
+        logger.warning("Too few clients reported any examples, so all have equal weights.")
         return np.ones(len(counts))
-    lower_median = -middle(-counts)
-    capped = np.minimum(counts / (lower_median or counts[counts > 0].min()), COUNT_CAP)
-    return capped if lower_median else np.maximum(capped, 1)  # Most said 0, which says nothing.
+    return counts
 
 
-def _usable(
-    updates: Sequence[Any], reference: Any
-) -> tuple[Update, dict[int, Update], dict[int, str]]:
-    """Return the update that sets the structure, those that have it, and the others' faults."""
-    read, reasons = {}, {}
-    for i, update in enumerate(updates):
-        try:
-            read[i] = Update.of(update)
-        except ValueError as error:
-            reasons[i] = str(error)
-    if reference is not None:
-        try:
-            template = Update.of(reference)
-        except ValueError as error:
-            raise ValueError(f"reference is not a model: {error}.") from None
-        if fault := template.fault(template):
-            raise ValueError(f"reference is not a model: {fault}.")
-    elif read:
-        forms = {
-            i: (u.signature, frozenset(v.dtype for v in u.layers.values())) for i, u in read.items()
-        }
-        shapes, types = Counter(form[0] for form in forms.values()), Counter(forms.values())
-        template = read[max(read, key=lambda i: (shapes[forms[i][0]], types[forms[i]]))]
-    else:
-        raise ValueError(f"No update is usable. For the first, {reasons[0]}.")
-    reasons |= {i: fault for i, update in read.items() if (fault := update.fault(template))}
-    return template, {i: update for i, update in read.items() if i not in reasons}, reasons
+def capped(counts: Vector) -> Vector:
+    """Cap the counts, so that no client gains without bound by lying about its own."""
+    return np.minimum(ratio(counts, _lower_median(counts[counts > 0])), COUNT_CAP)
 
 
-def _claimed(counts: ArrayLike | None, n: int) -> Vector:
-    claimed = np.ones(n) if counts is None else np.asarray(counts, dtype=np.float64)
-    if claimed.shape != (n,):
-        raise ValueError(
-            f"counts needs one number for each of the {n} clients, got shape {claimed.shape}."
-        )
-    return claimed
+def _lower_median(values: Vector) -> Vector:
+    return -middle(-values)
 
 
 def _average(
-    rows: LayerRows, counts: Vector, options: Options, clip: float | None
+    rows: LayerRows, counts: Vector, options: Options, clip: float | None, notes: list[str]
 ) -> tuple[Vector, Vector, Vector, Mask]:
-    """Filter the updates as they are, then clip the rest and filter again.
+    """Filter the updates, then clip the rest and filter again.
 
-    Clipping bounds what any one client can do, but alone it would hide those that lie far out.
+    Clipping bounds what any one client can do, but done first it would hide those that lie far
+    out. Only an update whose count explains its length is shortened before it is judged.
     """
     n, d = rows.shape
-    layout, masses = Layout("numpy", d), believed(counts)
-    result = estimate(rows, layout, options, masses)
-    weights, scores, factors = result.weights, result.scores, np.ones(n)
-    kept = np.flatnonzero(~result.outliers)
+    layout, early, late = Layout("numpy", d), np.ones(n), np.ones(n)
     if clip is not None:
         lengths = np.sqrt(rows.squared_norms(Frame(np.zeros(d, dtype=rows.dtype))))
-        longest = clip * -middle(-lengths)
-        factors[kept] = np.where(lengths > longest, ratio(longest, lengths), 1)[kept]
-    if len(kept) and ((factors < 1).any() or not weights.any()):
+        usual, effort = _lower_median(lengths), ratio(counts, _lower_median(counts))
+        long, excess = lengths > clip * usual, ratio(lengths, usual)
+        explained = long & (excess / clip <= effort) & (effort <= MOST_EFFORT * excess)
+        early = np.where(explained, ratio(usual, lengths), 1)
+        late = np.where(long & ~explained, ratio(clip * usual, lengths) * (lengths < HUGE), early)
+
+    first = replace(rows, factors=early) if (early < 1).any() else rows
+    result = estimate(first, layout, options, capped(counts))
+    weights, scores, kept = result.weights, result.scores, np.flatnonzero(~result.outliers)
+    if (late < early)[kept].any():
         spare = max(options.share(n) * n - (n - len(kept)), 0) / len(kept)
-        rest = replace(rows, factors=factors).take(kept)
-        result = estimate(
-            rest, layout, replace(options, contamination=spare), believed(counts[kept])
+        rest, rest_options = (
+            replace(rows, factors=late).take(kept),
+            replace(options, contamination=spare),
         )
+        result = estimate(rest, layout, rest_options, capped(counts)[kept])
         weights[kept], scores[kept] = result.weights, result.scores
     if concern := concern_of(result):
         logger.warning("Among the clients' updates: %s", concern)
-    return result.mean, weights, scores, (factors < 1) & (scores <= 1)
+        notes.append(concern)
+    return result.mean, weights, scores, (late < 1) & (scores <= 1)
 
 
 def _layers(

@@ -68,7 +68,7 @@ class GroupedResult(Mapping[Hashable, RobustMeanResult]):
         lines = [f"Robust means of {len(self):,} groups: {self.outliers.sum():,} rows flagged"]
         for key, result in list(self.items())[:GROUPS_SHOWN]:
             counts = f"{len(result.outliers):,} rows, {result.outliers.sum():,} flagged"
-            lines.append(f"  {key!r} ({counts}): {result._show(result.mean)}")
+            lines.append(f"  {key!r} ({counts}): {result._layout.show(result.mean)}")
         if len(self) > GROUPS_SHOWN:
             lines.append(f"  and {len(self) - GROUPS_SHOWN:,} more")
         return "\n".join([*lines, NOT_A_CLEAN_BILL])
@@ -146,6 +146,6 @@ def estimate_by(
     concerns = {key: concern for key, result in results.items() if (concern := concern_of(result))}
     if concerns:
         where = listing([repr(key) for key in concerns])
-        message = f"In {where}. For the first: {next(iter(concerns.values()))}"
+        message = f"Look at the groups with these keys: {where}. {next(iter(concerns.values()))}"
         warnings.warn(message, StableMeanWarning, stacklevel=3)
     return GroupedResult(members, scores, outliers, results, pooled)

@@ -9,18 +9,18 @@ import numpy as np
 from stablemean._arrays import Vector
 from stablemean._checks import Seed, generator
 from stablemean._estimate.assemble import Work, assemble
+from stablemean._estimate.bucketed import median_of_means
 from stablemean._estimate.options import Options, Scale
 from stablemean._estimate.result import RobustMeanResult, StableMeanWarning
 from stablemean._estimate.running import running
 from stablemean._inputs import Layout, as_rows
 from stablemean._inputs.companions import as_weights, detach
-from stablemean._methods.buckets import bucket_count, bucket_means, bucket_share
 from stablemean._methods.default import Fit
 from stablemean._methods.named import plain_rule, prune_reach, weigh
 from stablemean._methods.problem import Method, Problem
 from stablemean._methods.sampling import fit_and_scan
 from stablemean._methods.status import Status
-from stablemean._rows import KEPT, ArrayRows, Rows
+from stablemean._rows import KEPT, Rows
 from stablemean._rows.progress import Listener
 
 
@@ -105,7 +105,7 @@ def estimate(
 ) -> RobustMeanResult:
     """Estimate the mean of rows that have been checked. `fit` replaces the default's own."""
     if options.buckets is not None:
-        return _median_of_means(rows, layout, options, weights)
+        return median_of_means(estimate, rows, layout, options, weights)
     (n, d), method, rng = rows.shape, options.weigher, generator(options.rng)
     share, scale = options.share(n), options.scale_for(layout)
     if method:
@@ -138,63 +138,3 @@ def _prune(rows: Rows, options: Options, share: float, shared: bool) -> Fit:
         if (rows.scan(pruning).verdict.reasons == KEPT).any():  # Else the filter must refute sigma.
             rule = pruning
     return Fit(rule)
-
-
-def _median_of_means(
-    rows: Rows, layout: Layout, options: Options, weights: Vector | None
-) -> RobustMeanResult:
-    """Estimate from the means of random buckets, and hand each bucket's fate to its rows."""
-    n, stated, rng = rows.shape[0], options.contamination or 0, generator(options.rng)
-    count = options.buckets
-    if count == "auto":
-        count = bucket_count(n, stated, options.failure_probability)
-    assert isinstance(count, int | np.integer)
-    if count > n:
-        raise ValueError(f"buckets must be at most the {n:,} rows, got {count:,}.")
-    if (share := bucket_share(n, count, stated)) >= 0.5:
-        raise ValueError(
-            f"{stated * n:,.0f} bad rows could spoil half of {count:,} buckets. "
-            f"Pass buckets='auto', or more than {2 * stated * n:,.0f}."
-        )
-    inner = replace(
-        options,
-        contamination=None if options.contamination is None else share,
-        sigma=options.sigma and options.sigma / (n // count) ** 0.5,
-        failure_probability=None,
-        buckets=None,
-        rng=rng,
-    )
-    if count == n:
-        result = estimate(rows, layout, inner, weights)
-        return replace(
-            result, notes=(*result.notes, "Each bucket is one row: nothing was bucketed.")
-        )
-
-    means, bucket = bucket_means(rows, count, rng, weights)
-    masses = np.ones(n) if weights is None else weights
-    sizes = np.bincount(bucket, masses).astype(np.float64)
-    result = estimate(ArrayRows(means), layout, inner, sizes)
-    totals = rows.scan(result._rule, weights).totals
-    return replace(
-        result,
-        plain_mean=layout.wrap(totals.plain_mean()),
-        missing=layout.wrap_counts(totals.missing),
-        weights=masses
-        * np.divide(result.weights, sizes, where=sizes > 0, out=np.zeros(count))[bucket],
-        outliers=result.outliers[bucket],
-        scores=result.scores[bucket],
-        dropped_cells=np.argwhere(_cell_mask(result, count, layout)[bucket]),
-        group=result.group and replace(result.group, rows=result.group.rows[bucket]),
-        notes=(
-            *result.notes,
-            f"The rows were averaged in {count:,} buckets, which the rounds count.",
-        ),
-        _scores_new_rows=False,
-        _map=None,
-    )
-
-
-def _cell_mask(result: RobustMeanResult, count: int, layout: Layout) -> Any:
-    mask = np.zeros((count, layout.width if len(result.dropped_cells) else 0), dtype=bool)
-    mask[tuple(result.dropped_cells.T)] = True
-    return mask

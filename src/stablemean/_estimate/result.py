@@ -10,8 +10,8 @@ from stablemean._estimate.blame import Blame, blame
 from stablemean._estimate.certify import Earned
 from stablemean._estimate.interval import Uncertainty
 from stablemean._estimate.options import Scale
-from stablemean._inputs import Layout, as_rows, unwrap
-from stablemean._methods.novelty import with_lone_rows
+from stablemean._inputs import Layout, as_rows
+from stablemean._methods.ranking import with_lone_rows
 from stablemean._methods.sketches import Map, Profile
 from stablemean._methods.status import Status
 from stablemean._rows import Rows, Rule
@@ -20,7 +20,6 @@ from stablemean.theory._certificates import Certificate
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-VALUES_SHOWN = 6
 ROUNDS_SHOWN = 8
 
 
@@ -164,17 +163,11 @@ class RobustMeanResult:
         n, d, flagged = len(self.outliers), self._layout.width, int(self.outliers.sum())
         lines = [
             f"Robust mean of {n:,} x {d:,}: {flagged:,} flagged ({flagged / n:.1%})",
-            f"  mean        {self._show(self.mean)}",
-            f"  plain mean  {self._show(self.plain_mean)}",
+            f"  mean        {self._layout.show(self.mean)}",
+            f"  plain mean  {self._layout.show(self.plain_mean)}",
         ]
         for step in self.rounds[:ROUNDS_SHOWN]:
             lines.append(f"  removed {round(step.removed, 1):,g}: {step.description}")
         if len(self.rounds) > ROUNDS_SHOWN:
             lines.append(f"  and {len(self.rounds) - ROUNDS_SHOWN:,} more rounds")
         return "\n".join([*lines, *self.notes, self.status.message])
-
-    def _show(self, mean: Any) -> str:
-        values = [f"{value:.5g}" for value in unwrap(mean)[:VALUES_SHOWN]]
-        if self._layout.labels is not None and not self._layout.scalar:
-            values = [f"{self._layout.name(j)}: {value}" for j, value in enumerate(values)]
-        return ", ".join(values + ["..."] * (self._layout.width > VALUES_SHOWN))

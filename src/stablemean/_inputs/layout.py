@@ -12,7 +12,7 @@ from stablemean._arrays import Mask, Vector
 from stablemean._rows.blocks import host
 
 FEW_COLUMNS = 20  # Up to here, an array's columns are taken for measurements in different units.
-NAMES_SHOWN = 5
+NAMES_SHOWN, VALUES_SHOWN = 5, 6
 LIBRARIES = ("numpy", "pandas", "polars", "pyarrow", "scipy", "torch", "dask")
 
 
@@ -43,6 +43,13 @@ class Layout:
     def names(self, columns: ArrayLike) -> str:
         """Name the columns that a mask marks."""
         return listing([self.name(j) for j in np.flatnonzero(columns)])
+
+    def show(self, wrapped: Any, most: int = VALUES_SHOWN) -> str:
+        """Spell out the first of some values per column."""
+        values = [f"{value:.5g}" for value in unwrap(wrapped)[:most]]
+        if self.labels is not None and not self.scalar:
+            values = [f"{self.name(j)}: {value}" for j, value in enumerate(values)]
+        return ", ".join(values + ["..."] * (self.width > most))
 
     def wrap(self, vector: Vector) -> Any:
         """Return one number per column in the input's kind."""

@@ -1,13 +1,15 @@
 """A client's update: a list or dict of NumPy or PyTorch arrays."""
 
-from collections import OrderedDict
-from collections.abc import Hashable, Mapping
+import sys
+from collections import Counter, OrderedDict
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from stablemean._arrays import Vector
 from stablemean._inputs.layout import library_of, listing
 
 Signature = frozenset[tuple[Hashable, tuple[int, ...], bool]]  # Key, shape, and whether floating.
@@ -73,12 +75,12 @@ def _items(update: Any) -> dict[Hashable, Any]:
 
 
 def _as_array(key: Hashable, layer: Any) -> NDArray[Any]:
-    if library_of(layer) == "torch":
-        layer = layer.detach().cpu()
-        layer = layer.float() if "bfloat" in str(layer.dtype) else layer
     try:
+        if library_of(layer) == "torch":
+            layer = layer.detach().cpu()
+            layer = layer.float() if "bfloat" in str(layer.dtype) else layer
         array = np.asarray(layer)
-    except (ValueError, TypeError):
+    except (ValueError, TypeError, RuntimeError):
         array = np.empty(0, dtype=object)
     if array.dtype.kind not in "biuf":
         raise ValueError(f"layer {key!r} is not an array of real numbers")
@@ -94,3 +96,45 @@ def _fits(layer: NDArray[Any], dtype: np.dtype[Any]) -> bool:
 def _like(values: NDArray[Any], own: NDArray[Any], original: Any) -> Any:
     values = values.astype(own.dtype)
     return original.new_tensor(values) if library_of(original) == "torch" else values
+
+
+def sort_out(
+    updates: Sequence[Any], reference: Any
+) -> tuple[Update, dict[int, Update], dict[int, str]]:
+    """Return the update that sets the structure, those that have it, and the others' faults."""
+    read, reasons = {}, {}
+    for i, update in enumerate(updates):
+        try:
+            read[i] = Update.of(update)
+        except ValueError as error:
+            reasons[i] = str(error)
+    if reference is not None:
+        try:
+            template = Update.of(reference)
+        except ValueError as error:
+            raise ValueError(f"reference is not a model: {error}.") from None
+        if fault := template.fault(template):
+            raise ValueError(f"reference is not a model: {fault}.")
+    elif read:
+        forms = {
+            i: (u.signature, frozenset(v.dtype for v in u.layers.values())) for i, u in read.items()
+        }
+        shapes, types = Counter(form[0] for form in forms.values()), Counter(forms.values())
+        template = read[max(read, key=lambda i: (shapes[forms[i][0]], types[forms[i]]))]
+    else:
+        raise ValueError(f"No update is usable. For the first, {reasons[0]}.")
+    reasons |= {i: fault for i, update in read.items() if (fault := update.fault(template))}
+    return template, {i: update for i, update in read.items() if i not in reasons}, reasons
+
+
+def as_counts(counts: Any, n: int) -> Vector:
+    """Return each client's claimed number of examples, or NaN where that is no possible count."""
+    if counts is None:
+        return np.ones(n)
+    if not hasattr(counts, "__len__") or len(counts) != n:
+        raise ValueError(f"counts needs one number for each of the {n} clients.")
+    claims = [claim.item() if getattr(claim, "shape", None) == () else claim for claim in counts]
+    possible = [isinstance(c, int | float) and 0 <= c <= sys.float_info.max for c in claims]
+    return np.array(
+        [float(c) if fine else np.nan for c, fine in zip(claims, possible, strict=True)]
+    )

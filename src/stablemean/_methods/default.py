@@ -11,6 +11,7 @@ from stablemean._arrays import Mask, Vector
 from stablemean._methods.examiners import Findings, SpaceExaminer, TableExaminer, Trace
 from stablemean._methods.impossible import screen
 from stablemean._methods.loop import Run, run_filter
+from stablemean._methods.ranking import ranking_for
 from stablemean._methods.sketches import Map, Profile, thinned_map
 from stablemean._methods.status import Status
 from stablemean._rows import Cut, Frame, Rows, Rule
@@ -63,8 +64,8 @@ def fit(
             run = _filter(examiner, start, budget, bar=PEERS * min(rival.strength, rest.strength))
 
     kept, last = run.weights > 0, run.evidence
-    assert last.search
-    assert examiner.first_view is not None
+    assert last.view
+    assert examiner.first_points is not None
     cuts, reach, profiles = _gather([step.trace for step in run.steps], last.frame)
     group = None
     if last.breach and last.breach.separate and not last.breach.affordable:
@@ -72,12 +73,12 @@ def fit(
         needed = sum(step.removed for step in run.steps) + run.weights @ last.breach.rows
         group = Group(last.breach.cut, needed / total) if needed <= spare else None
     return Fit(
-        Rule(last.frame, d, cuts, reach, last.search.ranking(shared)),
+        Rule(last.frame, d, cuts, reach, ranking_for(last.view, shared)),
         kept,
-        float(last.search.spectrum.variances[0]),
+        float(last.view.spectrum.variances[0]),
         group,
         profiles,
-        thinned_map(examiner.first_view, kept),
+        thinned_map(examiner.first_points, kept),
     )
 
 

@@ -7,10 +7,11 @@ import numpy as np
 
 from stablemean._arrays import Mask, Matrix, Vector
 from stablemean._geometry import Geometry, geometry_of
-from stablemean._methods.breach import Breach, Search
+from stablemean._methods.breach import Breach, strongest
 from stablemean._methods.columns import Columns, Far, describe_space, describe_table
 from stablemean._methods.sketches import Profile
 from stablemean._methods.tail import SPACE, TABLE, Manner
+from stablemean._methods.view import View
 from stablemean._rows import KEPT, Cut, Frame, Rows, Rule, Screen
 
 
@@ -23,11 +24,11 @@ class Trace(NamedTuple):
 
 
 class Findings(NamedTuple):
-    """The strongest breach among the kept rows, if any. Far cells are found without a search."""
+    """The strongest breach among the kept rows, if any. Far cells are found without a view."""
 
     breach: Breach | None
     frame: Frame
-    search: Search | None = None
+    view: View | None = None
 
     @property
     def trace(self) -> Trace:
@@ -42,37 +43,36 @@ class _Examiner:
     counts: Vector | None
     allowance: float  # The share of one column's cells that may be far.
     rng: np.random.Generator
-    first_view: Matrix | None = None  # The rows on the top two directions, before any is cut along.
-    _last: Search | None = None
+    first_points: Matrix | None = (
+        None  # The rows on the top two directions, before any is cut along.
+    )
+    _unfinished: View | None = None  # The last view, if it has more to show.
 
     def _search(
         self, geometry: Geometry, columns: Columns, manner: Manner, kept: Mask, budget: float
     ) -> Findings:
-        if (
-            self._last
-            and self._last.unfinished
-            and self._last.geometry is geometry
-            and (kept <= self._last.kept).all()
-        ):
-            self._last = self._last.narrowed(kept)
-            if (breach := self._last.strongest(budget, sure=True)) and breach.affordable:
-                return Findings(breach, columns.frame, self._last)
-        self._last = search = Search(geometry, columns, manner, kept, self.counts)
-        if self.first_view is None:
-            self.first_view = search.projections[: min(2, len(search.spectrum.axes))]
-        return Findings(search.strongest(budget), columns.frame, search)
+        view = self._unfinished
+        breach = None
+        if view and view.geometry is geometry and (kept <= view.kept).all():
+            breach = strongest(view := view.narrowed(kept), manner, budget, sure=True)
+        if not (view and breach and breach.affordable):
+            breach = strongest(view := View(geometry, columns, kept, self.counts), manner, budget)
+        self._unfinished = view if breach and breach.unfinished else None
+        if self.first_points is None:
+            self.first_points = view.projections[: min(2, len(view.spectrum.axes))]
+        return Findings(breach, columns.frame, view)
 
 
 class SpaceExaminer(_Examiner):
     """Rows are vectors in one space, so one frame and one geometry serve every round."""
 
-    _view: tuple[Geometry, Columns] | None = None
+    _space: tuple[Geometry, Columns] | None = None
 
     def __call__(self, kept: Mask, budget: float) -> Findings:
-        if self._view is None:
+        if self._space is None:
             columns = describe_space(self.rows, self.screen, kept, self.rng)
-            self._view = geometry_of(self.rows, columns.frame), columns
-        return self._search(*self._view, SPACE, kept, budget)
+            self._space = geometry_of(self.rows, columns.frame), columns
+        return self._search(*self._space, SPACE, kept, budget)
 
 
 class TableExaminer(_Examiner):

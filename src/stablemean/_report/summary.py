@@ -147,6 +147,10 @@ class Summary:
         n, flagged = len(self.whole.outliers), int(self.whole.outliers.sum())
         cells = sum(len(result.dropped_cells) for result in self.results.values())
         if not (flagged or cells or self.shifts.any()):
+            if any(result.group for result in self.results.values()):
+                return (
+                    f"None of the {n:,} rows was set aside, but a separate group needs a decision."
+                )
             return (
                 f"None of the {n:,} rows stands out. Errors that resemble good rows would not show."
             )

@@ -15,7 +15,8 @@ from stablemean._inputs import Layout, as_rows
 from stablemean._inputs.files import from_npy, from_parquet, parquet_schema, saved_index
 from stablemean._rows import ArrayRows, Rows, arrow, parquet
 from stablemean._rows.tiled import split
-from stablemean._tables.interpret import TEXT, check_weights, sentinels
+from stablemean._tables.interpret import as_file_weights, sentinels
+from stablemean._tables.kinds import TEXT
 from stablemean._tables.roles import DATE, IDENTIFIER, Choice, role_of
 from stablemean._tables.table import Column, Request, Table
 
@@ -145,12 +146,12 @@ def _typed_table(
         rows = ArrayRows(
             np.where(np.isin(cells, np.array(codes, dtype=cells.dtype)), np.nan, cells)
         )
-    weights = None
+    weights, notes = None, list[str]()
     if choice.weight:
         if not arrow.is_number(schema.field(choice.weight).type):
             raise ValueError(f"--weight: {choice.weight!r} holds no numbers.")
         weights = np.asarray(column(choice.weight).cast(pa.float64(), safe=False))
-        check_weights(weights, lines, choice.weight, "row")
+        weights = as_file_weights(weights, lines, choice.weight, "row", notes)
     return Table(
         source=source,
         rows=rows,
@@ -159,6 +160,7 @@ def _typed_table(
         batches=batches,
         lines=lines,
         skipped=skipped,
+        notes=notes,
         keys=column(choice.by) if choice.by else None,
         weights=weights,
     )

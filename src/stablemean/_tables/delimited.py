@@ -32,6 +32,7 @@ BYTES_PER_BYTE = 6  # The file, its decoded copies, its cells and their numbers.
 NOT_TEXT = "is binary, or text in another encoding than UTF-8, UTF-16 or cp1252."
 CONTROLS = re.compile(rb"[\0-\x08\x0e-\x1a\x1c-\x1f]")
 MOST_CONTROLS = 0.02  # Text has fewer control characters than this share.
+THOUSANDS = re.compile(r"-?\d{1,3}(?:\s\d{3})+(?:[.,]\d+)?")
 ONE_NUMBER = re.compile(
     r"-?\d{1,3}(?:\.\d{3})*(?:,\d+)?|-?\d+,\d+|-?\d{1,3}(?:,\d{3})+(?:\.\d+)?|-?\d+"
 )
@@ -151,6 +152,7 @@ def _delimiter(lines: list[str]) -> str:
         return best
     spaced = [line.split() for line in lines]
     aligned = len(set(map(len, spaced))) == 1 and len(spaced[0]) > 1
+    aligned &= not all(THOUSANDS.fullmatch(line.strip()) for line in lines[1:] or ["-"])
     return " " if aligned and all(map(read_number, spaced[-1])) else "\t"
 
 

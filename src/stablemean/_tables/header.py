@@ -11,7 +11,7 @@ from stablemean._tables.numbers import BLANKS, FALSE, TRUE, read_number, tidy
 PREVIEW_ROWS = 200
 MOST_DETAILS = 12  # Lines such as "Rows,120" above a header look like data, but there are few.
 NO_VALUE = BLANKS | {"n/a", "#n/a", "-", "?", "pending", "unknown", "missing", "tbd", "error"}
-UNIT = re.compile(r"[(\[].*[)\]]|.{1,3}")
+UNIT = re.compile(r"[(\[].*[)\]]|\D{1,3}[23]?|0/1")
 
 
 class Header(NamedTuple):
@@ -63,24 +63,22 @@ def _best_header(
     numeric: np.ndarray,
 ) -> int:
     """Return the fullest row of labels above the data, or one with years for names, or -1."""
-    best, rank = -1, (0, False)
+    best, most = -1, 0
     for i in np.flatnonzero(labels).tolist():
         above = data[:i]
-        # After rows with numbers, only a break or a wider row shows that those were export details.
-        fresh = (
-            not above.any()
-            or not filled[i - 1].any()
-            or filled[i].sum() > filled[:i].sum(axis=1).max()
-        )
         if above.sum() > MOST_DETAILS or not data[i:].any():
             break
-        if not fresh or (above.any() and above.sum() >= data[i:].sum()):
+        # Only a break or a wider row shows that what came before was a title or export details.
+        after_break = i == 0 or not filled[i - 1].any()
+        wider = filled[i].sum() > filled[:i].sum(axis=1).max(initial=0)
+        if above.any() and (not (after_break or wider) or above.sum() >= data[i:].sum()):
             continue
-        names = {cell for cell in rows[i] if cell}
-        own = len(names), best < 0 or not _are_units(rows[i], numeric, strictly=True)
-        if own >= rank and (best < 0 or rows[i] != rows[best]):
-            best, rank = i, own
-    wide = filled.sum(axis=1) > max(rank[0], filled.sum(axis=1).max() / 2)
+        names = len({cell for cell in rows[i] if cell})
+        lone = len(rows[i]) == 1 and not above.any() and not UNIT.fullmatch(rows[i][0])
+        rival = names == most and (after_break or lone) and rows[i] != rows[best]
+        if names > most or (rival and not _is_next_table(rows[best], rows[i])):
+            best, most = i, names
+    wide = filled.sum(axis=1) > max(most, filled.sum(axis=1).max() / 2)
     first = int((data & wide).argmax())
     if mixed[first] and wide[first] and (best < 0 or _counts_up(rows[first])):
         return first
@@ -102,10 +100,19 @@ def _counts_up(row: Sequence[str]) -> bool:
     return bool(years) or values == list(range(len(values)))
 
 
-def _are_units(row: Sequence[str], numeric: np.ndarray, strictly: bool = False) -> bool:
-    """Say whether a row of labels holds units. With several numeric columns, it can be no data."""
-    cells = [cell for cell, wanted in zip(row, numeric, strict=True) if wanted and cell]
-    return all(UNIT.fullmatch(cell) for cell in cells) or (not strictly and len(set(cells)) > 1)
+def _is_next_table(header: Sequence[str], row: Sequence[str]) -> bool:
+    """Say whether a row of labels shares a name with the header before it."""
+    return any(name and name == cell for name, cell in zip(header, row, strict=True))
+
+
+def _are_units(row: Sequence[str], numeric: np.ndarray) -> bool:
+    """Say whether a row of labels holds units, and is not a record with words for its numbers."""
+    pairs = list(zip(row, numeric, strict=True))
+    units = [cell for cell, wanted in pairs if wanted and cell]
+    unnamed = all(cell in ("", "-") or cell[0] in "([" for cell, wanted in pairs if not wanted)
+    if unnamed and all(UNIT.fullmatch(cell) for cell in units):
+        return True
+    return len(set(units)) > 1 and not NO_VALUE & {cell.lower() for cell in units} - {"-"}
 
 
 def _distinct(names: Sequence[str]) -> list[str]:

@@ -1,5 +1,6 @@
 """Group a file's rows by the text of one column."""
 
+import re
 from collections import defaultdict
 from collections.abc import Hashable
 
@@ -46,6 +47,7 @@ def group_rows(keys: Column) -> tuple[dict[Hashable, Index], list[str]]:
 def folded(key: str) -> str:
     """Return what all spellings of a key share. A lone letter keeps its case, as a code."""
     key = " ".join(tidy(key).split())
+    key = re.sub(r"^(-?\d+)\.0$", r"\1", key)  # pandas writes whole numbers so, beside a blank.
     return key.casefold() if len(key) > 1 else key
 
 

@@ -32,6 +32,8 @@ _TYPED = re.compile(
 )
 _UNDER_POINT = re.compile(r"(?:\d*|[1-9]\d{0,2}(?:,\d{2,3})*,\d{3})(?:\.\d*)?(?:[eE][+-]?\d+)?")
 _SWAP = str.maketrans(".,", ",.")
+_FOOTNOTE = re.compile(r"\d[⁰¹²³⁴⁵⁶⁷⁸⁹½¼¾]")  # Tidying would turn these into more digits.
+_NO_CENTS = re.compile(r"(?<=\d)[.,][-–]+")  # As in 120,-
 _INFINITY = re.compile(r"([+-]?)(?:inf|infinity|∞)", re.IGNORECASE)
 
 
@@ -52,7 +54,7 @@ class Parsed(NamedTuple):
     values: Vector
     strays: Index
     units: dict[str, int]  # Each unit, "" for none, and the first row that has it.
-    ambiguous: int | None = None  # The first row whose value depends on an unknown decimal mark.
+    ambiguous: int | None = None  # The first row whose value depends on the decimal mark.
 
 
 def tidy(text: str) -> str:
@@ -63,7 +65,9 @@ def tidy(text: str) -> str:
 @lru_cache(maxsize=2**16)
 def read_number(text: str) -> Reading | None:
     """Read one cell, or return None if it is no number."""
-    text = tidy(text)
+    if _FOOTNOTE.search(text):
+        return None
+    text = _NO_CENTS.sub("", tidy(text))
     if infinite := _INFINITY.fullmatch(text):
         return Reading(dict.fromkeys(".,", float(infinite[1] + "inf")))
     if not (match := _TYPED.fullmatch(text)):
@@ -131,7 +135,7 @@ def parse(cells: Column, mark: Mark | None, missing: Sequence[str]) -> Parsed:
         if (reading := read_number(text)) is None:
             stray[code] = True
             continue
-        if mark is None and reading.ambiguous and ambiguous is None:
+        if reading.ambiguous and ambiguous is None:
             ambiguous = row
         found[code] = reading.values.get(mark or ".", next(iter(reading.values.values())))
         units.setdefault(reading.unit, row)
@@ -142,7 +146,9 @@ def parse(cells: Column, mark: Mark | None, missing: Sequence[str]) -> Parsed:
 def parse_booleans(cells: Column) -> Parsed:
     """Read a column of words for true and false."""
     words = pc.utf8_lower(pc.utf8_trim_whitespace(cells))
-    true, false = (np.asarray(pc.is_in(words, pa.array(list(kind)))) for kind in (TRUE, FALSE))
+    true, false = (
+        np.asarray(pc.is_in(words, pa.array(list(kind)))) for kind in (TRUE | {"1"}, FALSE | {"0"})
+    )
     strays = np.flatnonzero(~(true | false | np.asarray(_is_blank(cells))))
     return Parsed(np.where(true, 1.0, np.where(false, 0.0, np.nan)), strays, {})
 

@@ -11,49 +11,17 @@ from stablemean._tables.numbers import tidy
 from stablemean._tables.table import Request
 
 IDENTIFIER, DATE = "row identifier", "date"
-ID_WORDS = {
-    "id",
-    "uuid",
-    "guid",
-    "key",
-    "code",
-    "zip",
-    "zipcode",
-    "postcode",
-    "phone",
-    "sku",
-    "isbn",
-}
-# These name measurements too ("number", "refractive index"), so their values must all differ.
-SERIAL_WORDS = {
-    "no",
-    "nr",
-    "num",
-    "number",
-    "#",
-    "index",
-    "idx",
-    "row",
-    "rownames",
-    "line",
-    "ref",
-    "unnamed",
-}
-DATE_WORDS = {
-    "date",
-    "day",
-    "datum",
-    "time",
-    "timestamp",
-    "datetime",
-    "created",
-    "updated",
-    "at",
-    "ts",
-    "epoch",
-}
+ID_NAME = re.compile(
+    r"id( .*)?|(.* )?id|(?!.* of )(.* )?(uuid|guid|key|code|zip(code)?|postcode|phone|sku|isbn|ean)"
+    r"|subject|respondent|participant|patient|employee|customer|account|acct|invoice|ticket"
+)
+# These name measurements too ("number", "refractive index", "paid"), so their values must agree.
+SERIAL_NAME = re.compile(r"(.* )?(no|nr|num|number|#|index|idx|row|rownames|line|ref|unnamed)")
+GLUED_NAME = re.compile(r"\w{2,}(id|num|nr)")
+DAY_NAME = re.compile(r"(?!.* (per|to|of) )((date|day|datum) .*|(.* )?(date|day|datum))")
+TIME_NAME = re.compile(r"(.* )?(date|time|timestamp|datetime|created|updated|at|ts|epoch)( m?s)?")
 # Days since 1900, and seconds and milliseconds since 1970, for the decades around today.
-DATE_RANGES = [(25_000, 60_000), (5e8, 3e9), (5e11, 3e12)]
+DATE_RANGES = [(DAY_NAME, 25_000, 60_000), (TIME_NAME, 5e8, 3e9), (TIME_NAME, 5e11, 3e12)]
 NEARLY_ALL = 0.9  # Leaves room for deleted, repeated and mistyped rows.
 SERIAL_ROWS = 8  # Fewer whole numbers may count up by chance.
 
@@ -62,28 +30,26 @@ def role_of(name: str, values: Vector, padded: bool = False) -> str | None:
     """Say what a numeric column is if it is no measurement. `padded` numbers have leading zeros."""
     if not (finite := np.isfinite(values)).all():
         values = values[finite]
-    words = re.findall(r"[^\W\d_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()) or [""]
     if not len(values):
         return None
-    if (
-        DATE_WORDS & {words[0], words[-1]}
-        and "per" not in words
-        and any(
-            np.mean((low <= values) & (values <= high)) > NEARLY_ALL for low, high in DATE_RANGES
-        )
-    ):
-        return DATE
+    name = " ".join(re.findall(r"[^\W\d_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+    for pattern, low, high in DATE_RANGES:
+        if pattern.fullmatch(name) and np.mean((low <= values) & (values <= high)) > NEARLY_ALL:
+            return DATE
     if (values[:100] % 1).any() or (values % 1).any():
         return None
     if _are_dates(values):
         return DATE
-    if padded or words[-1] in ID_WORDS or words[0] == "id":
-        return None if set(np.unique(values)) <= {0, 1} and words[-1] != "id" else IDENTIFIER
     distinct = np.unique(values)
-    if len(distinct) < NEARLY_ALL * len(values) or len(distinct) < 2:
+    if padded or ID_NAME.fullmatch(name):
+        return None if set(distinct) <= {0, 1} and name != "id" else IDENTIFIER
+    enough = len(distinct) >= SERIAL_ROWS
+    if enough and GLUED_NAME.fullmatch(name) and np.mean(np.diff(values) >= 0) >= NEARLY_ALL:
+        return IDENTIFIER  # Such as "hhid", by which the rows are sorted.
+    if len(distinct) < max(NEARLY_ALL * len(values), 2):
         return None
-    counts_up = len(values) >= SERIAL_ROWS and np.mean(np.diff(distinct) == 1) >= NEARLY_ALL
-    return IDENTIFIER if counts_up or words[-1] in SERIAL_WORDS else None
+    counts_up = enough and np.mean(np.diff(distinct) == 1) >= NEARLY_ALL
+    return IDENTIFIER if counts_up or SERIAL_NAME.fullmatch(name) else None
 
 
 def _are_dates(values: Vector) -> bool:
