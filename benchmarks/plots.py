@@ -54,6 +54,7 @@ def draw(axes, x, curves: dict, **labels) -> None:
             markersize=4,
         )
     axes.set(**labels)
+    axes.xaxis.set_minor_formatter("")
     axes.legend(frameon=False, fontsize="small")
 
 
@@ -128,13 +129,13 @@ def contamination():
 
 def dimension():
     sizes, estimators = (
-        [4, 16, 64, 256, 1024],
+        [16, 32, 64, 128, 256, 512],
         BASELINES | {"default": default, "universal filter": universal},
     )
     curves = {name: [] for name in estimators}
     for d in sizes:
         sample = corrupt(
-            heavy_tailed(20 * d + 5000, d, "gaussian"), 0.1, distance=max(2 * d**0.5, 8)
+            heavy_tailed(100 * d, d, "gaussian"), 0.1, distance=max(2 * d**0.5, 8)
         )
         for name, f in estimators.items():
             curves[name].append(np.linalg.norm(f(sample.X, 0.1)))
@@ -142,7 +143,7 @@ def dimension():
             np.linalg.norm(sample.X[~sample.bad].mean(axis=0))
         )
     figure, axes = plt.subplots()
-    draw(axes, sizes, curves, xlabel="dimension d, with 20 d + 5,000 rows", ylabel="error")
+    draw(axes, sizes, curves, xlabel="dimension d, with 100 d rows", ylabel="error")
     return figure
 
 
@@ -181,7 +182,7 @@ def steps():
 
 
 def subset():
-    share, tau, trials = 0.02, 0.05, 40
+    share, tau, trials = 0.02, 0.05, 60
     figure, panels = plt.subplots(1, 2, figsize=(10, 4), sharey=True)
     settings = [
         ("rows n, with stable rank 10", [100, 300, 1000, 3000, 10_000], lambda n: (n, 10)),

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 from stablemean._cli import app
 
-os.environ |= {"MPLBACKEND": "agg", "FLWR_TELEMETRY_ENABLED": "0"}
+os.environ |= {"MPLBACKEND": "agg", "FLWR_TELEMETRY_ENABLED": "0", "SCIPY_ARRAY_API": "1"}
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

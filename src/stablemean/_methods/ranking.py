@@ -12,7 +12,7 @@ from stablemean._rows.rule import IMPOSSIBLE_SCORE
 RANKED_COLUMNS = 4096  # Wider rows are ranked by their plain length, to save a pass.
 RARE_SHARE = 0.05  # A rarer flag is ranked as if this common, or it would outrank real outliers.
 ROWS_PER_DIRECTION = 15  # With fewer rows for each, a leading direction may be one bad row's own.
-LEAST_COUNTED = 0.25  # Wrong labels show along leading directions too, so each keeps this share.
+LEAST_COUNTED = 0.15  # Wrong labels show along leading directions too, so each keeps this share.
 MEDIAN_SQUARE = 0.455  # Of a standard normal.
 
 
