@@ -6,10 +6,11 @@ python benchmarks/accuracy.py errors    # some of: errors tables ranking
 
 import sys
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
-from peers import installed_peers
+from peers import installed_peers, within
 from real import medical_costs
 from sklearn.datasets import load_digits
 from sklearn.ensemble import IsolationForest
@@ -20,6 +21,7 @@ from stablemean import robust_mean
 from stablemean.datasets import Sample, corrupt, heavy_tailed
 
 ROWS, SHARE, TRIALS, CLEAN_TRIALS = 1500, 0.1, 2, 8
+PATIENCE = 3  # Seconds, after which a call counts as a failure.
 WORST_RATIO = 100  # A ratio counts as this at most, so that one failure does not decide an average.
 
 # A pattern, its distance in the population's largest deviations, and its number of directions.
@@ -70,7 +72,9 @@ def ratio(estimator, draw, pattern) -> float:
                 clean, SHARE, pattern[0], distance=pattern[1], directions=pattern[2], rng=seed
             )
         oracle = clean.X if pattern and pattern[0] == "fold" else sample.X[~sample.bad]
-        errors.append([estimator(sample.X, SHARE) - sample.mean, oracle.mean(axis=0) - sample.mean])
+        if (mean := within(PATIENCE, partial(estimator, sample.X, SHARE))) is None:
+            return WORST_RATIO
+        errors.append([mean - sample.mean, oracle.mean(axis=0) - sample.mean])
     own, best = np.sqrt(np.square(errors).sum(axis=(0, 2)))
     return own / best if own < WORST_RATIO * best else WORST_RATIO
 

@@ -32,25 +32,22 @@ def run(*arguments: object) -> None:
 
 def command(folder: Path) -> None:
     table = pd.DataFrame(clustered(1_000_000, 20)[0]).add_prefix("x").astype(float).round(5)
-    rows = [
-        {
-            "The command": "--help",
-            "Time": milliseconds(seconds(partial(run, *COMMAND, "--help"))),
-            "Time / pandas'": "-",
-        }
-    ]
-    for name, style in [
-        ("1,000,000 x 20 CSV", {}),
-        ("the same, with decimal commas", {"sep": ";", "decimal": ","}),
-    ]:
-        table.to_csv(path := folder / "table.csv", index=False, **style)
-        ours = seconds(partial(run, *COMMAND, path))
-        theirs = seconds(lambda path=path, style=style: pd.read_csv(path, **style).median())
+    print(f"--help: {milliseconds(seconds(partial(run, *COMMAND, '--help')))}")
+    rows, path = [], folder / "table.csv"
+    for name, style in [("commas", {}), ("decimal commas", {"sep": ";", "decimal": ","})]:
+        table.to_csv(path, index=False, **style)
+        script = f"import pandas as pd; pd.read_csv({str(path)!r}, **{style}).median()"
+        ours, whole = (
+            seconds(partial(run, *call))
+            for call in ([*COMMAND, path], [sys.executable, "-c", script])
+        )
+        call = seconds(lambda style=style: pd.read_csv(path, **style).median())
         rows.append(
             {
-                "The command": name,
-                "Time": milliseconds(ours),
-                "Time / pandas'": f"{ours / theirs:.1f}x",
+                "1,000,000 x 20 CSV": name,
+                "The command": milliseconds(ours),
+                "Time / a pandas script's": f"{ours / whole:.1f}x",
+                "Time / that call's alone": f"{ours / call:.1f}x",
             }
         )
     print_table(rows)

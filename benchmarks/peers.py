@@ -1,6 +1,7 @@
 """Other robust means, as functions of the rows and the share of them that is bad."""
 
 import importlib.util
+import signal
 import sys
 from collections.abc import Callable
 
@@ -17,6 +18,22 @@ SIMPLE: dict[str, Estimator] = {
     "trimmed mean": lambda X, share: trim_mean(X, share),
     "geometric median": lambda X, _: compute_geometric_median(X).median,
 }
+
+
+def within(limit: float, call: Callable[[], np.ndarray]) -> np.ndarray | None:
+    """Return a call's result, or None if it takes over `limit` seconds. Some peers never finish."""
+
+    def give_up(*_: object) -> None:
+        raise TimeoutError
+
+    signal.signal(signal.SIGALRM, give_up)
+    signal.setitimer(signal.ITIMER_REAL, limit)
+    try:
+        return call()
+    except TimeoutError:
+        return None
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
 
 
 def installed_peers() -> dict[str, Estimator]:

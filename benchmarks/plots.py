@@ -134,9 +134,7 @@ def dimension():
     )
     curves = {name: [] for name in estimators}
     for d in sizes:
-        sample = corrupt(
-            heavy_tailed(100 * d, d, "gaussian"), 0.1, distance=max(2 * d**0.5, 8)
-        )
+        sample = corrupt(heavy_tailed(100 * d, d, "gaussian"), 0.1, distance=max(2 * d**0.5, 8))
         for name, f in estimators.items():
             curves[name].append(np.linalg.norm(f(sample.X, 0.1)))
         curves.setdefault("good rows alone", []).append(

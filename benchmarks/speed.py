@@ -9,13 +9,14 @@ import warnings
 from functools import partial
 
 import numpy as np
-from peers import installed_peers
+from peers import installed_peers, within
 from scipy import sparse
 from timing import milliseconds, peak_bytes, print_table, seconds
 
 from stablemean import robust_mean
 
 SHAPES = [(1_000_000, 128), (100_000, 768), (100, 1_000_000)]
+PEER_SECONDS = 20
 OTHER_SHAPES = [(1_000_000, 20), (30_000, 128), (1000, 20_000), (1000, 20)]
 
 
@@ -160,12 +161,14 @@ def peers() -> None:
         X, good = clustered(n, d)
         for row, (name, estimator) in zip(rows, estimators.items(), strict=True):
             call = partial(estimator, X, 0.1)
-            too_slow = name == "MinCovDet" and n * d > 10**6
-            row[f"{n:,} x {d:,}"] = (
-                "not run"
-                if too_slow
-                else f"{milliseconds(seconds(call))} ({error(call(), X, good)})"
-            )
+            if name == "MinCovDet" and n < d:
+                row[f"{n:,} x {d:,}"] = "needs n > d"
+                continue
+            mean = within(PEER_SECONDS, call)
+            cell = f"over {PEER_SECONDS} s"
+            if mean is not None:
+                cell = f"{milliseconds(seconds(call))} ({error(mean, X, good)})"
+            row[f"{n:,} x {d:,}"] = cell
     print_table(rows)
 
 
