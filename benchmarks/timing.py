@@ -4,13 +4,14 @@ import time
 import tracemalloc
 from collections.abc import Callable
 
-REPEATS, PATIENCE = 7, 2.0  # Stop repeating after this many runs, or this many seconds.
+# Runs go on until there are this many or they took this long. A first run pays for fresh memory.
+REPEATS, PATIENCE, LEAST = 5, 8.0, 0.2
 
 
 def seconds(call: Callable[[], object]) -> float:
     """Return the shortest wall time of a few runs."""
     times: list[float] = []
-    while sum(times) < (PATIENCE if len(times) < REPEATS else PATIENCE / 10):
+    while sum(times) < (PATIENCE if len(times) < REPEATS else LEAST):
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)

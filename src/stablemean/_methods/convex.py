@@ -11,7 +11,7 @@ from stablemean._methods.descent import minimize, project
 from stablemean._methods.problem import Method, Outcome, Problem
 
 MOST_DIMENSIONS = 40  # The solver's work grows as their sixth power,
-MOST_COEFFICIENTS = 10**6  # and with rows x dimensions^2. At either limit it takes about a minute.
+MOST_COEFFICIENTS = 10**6  # and with rows x dimensions^2. At either limit it takes a few seconds.
 MOST_ROUNDS = 6  # Each round shrinks the centre's error by a constant factor.
 SETTLED = 0.02  # A centre that moves by less than this many deviations has settled.
 FARTHEST = 1e3  # Rows further out than this many typical radii would swamp the solver.
