@@ -8,7 +8,7 @@ import numpy as np
 
 from stablemean._arrays import Index, Vector
 from stablemean._checks import check_probability
-from stablemean._estimate.groups import GROUPS_SHOWN, GroupedResult, estimate_by, prepare
+from stablemean._estimate.groups import GroupedResult, estimate_by, first_groups, prepare
 from stablemean._estimate.interval import Margins, Uncertainty
 from stablemean._estimate.options import Options
 from stablemean._estimate.result import RobustMeanResult
@@ -74,11 +74,8 @@ class Comparison(Mapping[Hashable, Difference]):
         return len(self._differences)
 
     def __repr__(self) -> str:
-        lines = [f"Differences from {self.baseline!r}, at the {100 * self.level:g}% level"]
-        lines += [f"  {key!r}: {found}" for key, found in list(self.items())[:GROUPS_SHOWN]]
-        return "\n".join(
-            lines + [f"  and {len(self) - GROUPS_SHOWN:,} more"] * (len(self) > GROUPS_SHOWN)
-        )
+        head = f"Differences from {self.baseline!r}, at the {100 * self.level:g}% level"
+        return "\n".join([head, *first_groups(self, lambda key: f"{key!r}: {self[key]}")])
 
     def _repr_html_(self) -> str:
         from stablemean._report.page import notebook_view

@@ -1,8 +1,9 @@
 """`robust_mean_by`: one robust mean for each group of rows."""
 
 import warnings
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -65,18 +66,26 @@ class GroupedResult(Mapping[Hashable, RobustMeanResult]):
         }
 
     def __repr__(self) -> str:
-        lines = [f"Robust means of {len(self):,} groups: {self.outliers.sum():,} rows flagged"]
-        for key, result in list(self.items())[:GROUPS_SHOWN]:
+        def describe(key: Hashable) -> str:
+            result = self[key]
             counts = f"{len(result.outliers):,} rows, {result.outliers.sum():,} flagged"
-            lines.append(f"  {key!r} ({counts}): {result._layout.show(result.mean)}")
-        if len(self) > GROUPS_SHOWN:
-            lines.append(f"  and {len(self) - GROUPS_SHOWN:,} more")
-        return "\n".join([*lines, NOT_A_CLEAN_BILL])
+            return f"{key!r} ({counts}): {result._layout.show(result.mean)}"
+
+        head = f"Robust means of {len(self):,} groups: {self.outliers.sum():,} rows flagged"
+        return "\n".join([head, *first_groups(self, describe), NOT_A_CLEAN_BILL])
 
     def _repr_html_(self) -> str:
         from stablemean._report.page import notebook_view
 
         return notebook_view(self)
+
+
+def first_groups(keys: Collection[Hashable], describe: Callable[[Hashable], str]) -> list[str]:
+    """Give an indented line to each of the first few groups, and count the others."""
+    lines = [f"  {describe(key)}" for key in islice(keys, GROUPS_SHOWN)]
+    if len(keys) > GROUPS_SHOWN:
+        lines.append(f"  and {len(keys) - GROUPS_SHOWN:,} more")
+    return lines
 
 
 def robust_mean_by(

@@ -92,10 +92,10 @@ def library_of(data: object) -> str:
     return next((name for name in names if name in LIBRARIES), "")
 
 
-def listing(names: Sequence[str]) -> str:
+def listing(names: Sequence[str], shown: int = NAMES_SHOWN) -> str:
     """Join the first few names, and count the others."""
-    more = len(names) - NAMES_SHOWN
-    return ", ".join(names[:NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
+    more = len(names) - shown
+    return ", ".join(names[:shown]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def unsupported(data: object, way_out: str) -> TypeError:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from stablemean._arrays import Index
 from stablemean._estimate.groups import GroupedResult
-from stablemean._inputs import unwrap
+from stablemean._inputs import listing, unwrap
 from stablemean._report.summary import Summary, Suspect, group_name, number, printable
 
 SKIPPED_SHOWN = 12
@@ -157,8 +157,7 @@ def notes(summary: Summary, origin: Origin) -> list[str]:
     """Return all that was skipped, assumed or left undecided."""
     found = [*origin.notes, *summary.notes]
     if skipped := [f"{name} ({why})" for name, why in origin.skipped.items()]:
-        more = f" and {len(skipped) - SKIPPED_SHOWN:,} more" * (len(skipped) > SKIPPED_SHOWN)
-        found.insert(0, f"Skipped columns: {', '.join(skipped[:SKIPPED_SHOWN])}{more}.")
+        found.insert(0, f"Skipped columns: {listing(skipped, SKIPPED_SHOWN)}.")
     if origin.place == "row" and (origin.set_aside or summary.reviewing):
         found.append("Rows count from 0.")
     if summary.reviewing:
