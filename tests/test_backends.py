@@ -15,12 +15,13 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from stablemean import _geometry, robust_mean
-from stablemean._inputs import arrays, files, unwrap
-from stablemean._methods import examiners, problem, thin
-from stablemean._rows import dask as dask_rows
-from stablemean._rows import tiled
+from stablemean import _linalg, robust_mean
+from stablemean._backends import dask as dask_rows
+from stablemean._backends import tiled
+from stablemean._data import arrays, files, unwrap
+from stablemean._default import examiners, thin
 from stablemean.datasets import corrupt, heavy_tailed
+from stablemean.methods import _problem as problem
 
 
 def saved(path, write):
@@ -107,7 +108,7 @@ def test_large_inputs_give_the_clean_rows_mean(backend, shape, clustered, tmp_pa
 @pytest.mark.parametrize("geometry", ["GramGeometry", "CovarianceGeometry", "KrylovGeometry"])
 def test_every_geometry_finds_the_bad_rows(geometry, pattern, scale, monkeypatch):
     for module in (examiners, problem):
-        monkeypatch.setattr(module, "geometry_of", getattr(_geometry, geometry))
+        monkeypatch.setattr(module, "geometry_of", getattr(_linalg, geometry))
     sample = corrupt(heavy_tailed(300, 120, "gaussian"), 0.1, pattern, distance=25, directions=2)
     outliers = robust_mean(sample.X, scale=scale).outliers
     assert outliers[sample.bad].all()

@@ -7,9 +7,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from stablemean import StableMeanWarning, Status, robust_mean
-from stablemean._methods import cuts, lecture
 from stablemean.datasets import corrupt, heavy_tailed, spiked
 from stablemean.methods import Filter, Que
+from stablemean.methods import _cuts as cuts
+from stablemean.methods import _lecture as lecture
 from stablemean.theory import subgaussian_reference
 
 WITHOUT_SIGMA = ["universal_filter", "que", "gradient_descent", "convex"]

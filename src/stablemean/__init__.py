@@ -1,12 +1,12 @@
 """The mean of high-dimensional data that has heavy tails and bad rows."""
 
-from stablemean._estimate.blame import Blame
-from stablemean._estimate.compare import Comparison, Difference, compare_means
-from stablemean._estimate.federated import AggregateResult, aggregate_updates
-from stablemean._estimate.groups import GroupedResult, robust_mean_by
-from stablemean._estimate.mean import robust_mean
-from stablemean._estimate.result import RobustMeanResult, Round, SeparateGroup, StableMeanWarning
-from stablemean._methods.status import Status
+from stablemean._estimators.blame import Blame
+from stablemean._estimators.compare import Comparison, Difference, compare_means
+from stablemean._estimators.federated import AggregateResult, aggregate_updates
+from stablemean._estimators.groups import GroupedResult, robust_mean_by
+from stablemean._estimators.mean import robust_mean
+from stablemean._estimators.result import RobustMeanResult, Round, SeparateGroup, StableMeanWarning
+from stablemean._status import Status
 
 __all__ = [
     "AggregateResult",

@@ -19,9 +19,15 @@ from flwr.serverapp import Grid
 from flwr.serverapp.strategy import FedAvg
 
 from stablemean._arrays import Vector
-from stablemean._estimate.federated import CLIP, CONTAMINATION, aggregate_updates, capped, credible
-from stablemean._estimate.options import Options
-from stablemean._inputs.updates import as_counts
+from stablemean._data.updates import as_counts
+from stablemean._estimators.federated import (
+    CLIP,
+    CONTAMINATION,
+    aggregate_updates,
+    capped,
+    credible,
+)
+from stablemean._estimators.options import Options
 
 __all__ = ["StableMean"]
 

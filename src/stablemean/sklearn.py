@@ -12,8 +12,8 @@ from sklearn.base import BaseEstimator, OutlierMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from stablemean._arrays import Index, Vector
-from stablemean._estimate.mean import robust_mean
-from stablemean._inputs import library_of
+from stablemean._data import library_of
+from stablemean._estimators.mean import robust_mean
 
 __all__ = ["RobustMean"]
 

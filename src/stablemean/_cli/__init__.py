@@ -115,8 +115,8 @@ def command(
     """Average the numeric columns of a table that may hold bad rows, and name those rows."""
     try:
         from stablemean._cli.run import Job, run
-        from stablemean._estimate.options import Options
-        from stablemean._tables import Request
+        from stablemean._estimators.options import Options
+        from stablemean._files import Request
 
         if decimal not in (None, ".", ","):
             raise ValueError(f"--decimal must be . or , but is {decimal!r}.")

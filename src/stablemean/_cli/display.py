@@ -13,11 +13,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from stablemean._files.table import Dialect
+from stablemean._files.write import write_text
 from stablemean._report import tables
 from stablemean._report.summary import Summary, Suspect
 from stablemean._report.tables import Origin, TextTable
-from stablemean._tables.table import Dialect
-from stablemean._tables.write import write_text
 
 ALL_MEANS, SOME_MEANS = 60, 20  # Up to the first many are all shown; of more, the second many.
 PIPED_WIDTH = 160

@@ -12,24 +12,24 @@ import numpy as np
 import pyarrow as pa
 
 from stablemean._arrays import Index
+from stablemean._backends import Rows
+from stablemean._backends.progress import report
+from stablemean._backends.rule import IMPOSSIBLE_SCORE
 from stablemean._checks import check_probability
 from stablemean._cli import display
-from stablemean._estimate.blame import blame
-from stablemean._estimate.compare import compare
-from stablemean._estimate.groups import GroupedResult, estimate_by, for_grouping
-from stablemean._estimate.mean import estimate
-from stablemean._estimate.options import Options
-from stablemean._estimate.result import StableMeanWarning
-from stablemean._estimate.running import running
-from stablemean._inputs.companions import as_weights
+from stablemean._data.companions import as_weights
+from stablemean._estimators.blame import blame
+from stablemean._estimators.compare import compare
+from stablemean._estimators.groups import GroupedResult, estimate_by, for_grouping
+from stablemean._estimators.mean import estimate
+from stablemean._estimators.options import Options
+from stablemean._estimators.result import StableMeanWarning
+from stablemean._estimators.running import running
+from stablemean._files import Request, Table, read_table
+from stablemean._files.keys import folded, group_rows
+from stablemean._files.write import check_targets, write_all, write_records
 from stablemean._report.summary import Outcome, Summary, Suspect
 from stablemean._report.tables import Origin
-from stablemean._rows import Rows
-from stablemean._rows.progress import report
-from stablemean._rows.rule import IMPOSSIBLE_SCORE
-from stablemean._tables import Request, Table, read_table
-from stablemean._tables.keys import folded, group_rows
-from stablemean._tables.write import check_targets, write_all, write_records
 
 REPORTED_ROWS = 200
 

@@ -10,9 +10,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from stablemean._estimate.result import Round
+from stablemean._backends.rule import IMPOSSIBLE_SCORE
+from stablemean._estimators.result import Round
 from stablemean._report.summary import Outcome, Summary, group_name, printable
-from stablemean._rows.rule import IMPOSSIBLE_SCORE
 
 KEPT, FLAGGED, PLAIN = "#2166ac", "#d6604d", "#777777"
 MOST_BARS, MOST_ROUNDS, MOST_GROUPS, MOST_COLUMNS = 12, 6, 20, 6

@@ -10,7 +10,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.figure import Figure
 
-from stablemean._estimate.groups import GroupedResult
+from stablemean._estimators.groups import GroupedResult
 from stablemean._report import tables
 from stablemean._report.charts import SIZE, STYLE, Chart, charts_of
 from stablemean._report.summary import Outcome, Summary, Suspect, printable

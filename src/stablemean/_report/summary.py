@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stablemean._arrays import Index, Matrix, Vector, ratio
-from stablemean._estimate.compare import Comparison
-from stablemean._estimate.groups import GroupedResult
-from stablemean._estimate.result import RobustMeanResult, Round
-from stablemean._inputs import listing, unwrap
-from stablemean._methods.sketches import Map
-from stablemean._methods.status import Status
+from stablemean._data import listing, unwrap
+from stablemean._default.sketches import Map
+from stablemean._estimators.compare import Comparison
+from stablemean._estimators.groups import GroupedResult
+from stablemean._estimators.result import RobustMeanResult, Round
+from stablemean._status import Status
 
 Outcome = RobustMeanResult | GroupedResult | Comparison
 

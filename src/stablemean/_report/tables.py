@@ -6,8 +6,8 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from stablemean._arrays import Index
-from stablemean._estimate.groups import GroupedResult
-from stablemean._inputs import listing, unwrap
+from stablemean._data import listing, unwrap
+from stablemean._estimators.groups import GroupedResult
 from stablemean._report.summary import Summary, Suspect, group_name, number, printable
 
 SKIPPED_SHOWN = 12

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stablemean._arrays import Mask, Matrix, Vector
+from stablemean._backends import ArrayRows
 from stablemean._checks import (
     Seed,
     check_choice,
@@ -15,11 +16,10 @@ from stablemean._checks import (
     check_share,
     generator,
 )
-from stablemean._geometry import eigen
-from stablemean._methods import buckets
-from stablemean._methods.descent import descend
-from stablemean._methods.scores import Scores
-from stablemean._rows import ArrayRows
+from stablemean._linalg import eigen
+from stablemean.methods import _buckets as buckets
+from stablemean.methods._descent import descend
+from stablemean.methods._scores import Scores
 from stablemean.theory._stability import Stability, as_sample, stability, standardize
 
 

@@ -1,0 +1,95 @@
+"""NumPy arrays, in memory or in a .npy file."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stablemean._arrays import Index, Matrix
+from stablemean._backends.tiled import (
+    BLOCK_CELLS,
+    Collect,
+    Tile,
+    TiledRows,
+    Work,
+    in_threads,
+    split,
+)
+
+T = TypeVar("T")
+
+SMALL_CELLS = 2**15  # Up to here, splitting a pass and reporting on it would double its cost.
+MAPPED_CELLS = 32 * BLOCK_CELLS  # Rows are picked from a file through a window this large.
+
+
+def precision(dtype: np.dtype[Any]) -> type[np.floating[Any]]:
+    """Return the type to compute in: float32 for float32 and float16, else float64."""
+    return np.float32 if dtype.kind == "f" and dtype.itemsize <= 4 else np.float64
+
+
+def as_floats(values: NDArray[Any]) -> Matrix:
+    """Return a block in the type to compute in, with NaN for masked cells."""
+    cells = values.astype(precision(values.dtype), copy=False)
+    return cells if type(cells) is np.ndarray else np.asarray(np.ma.filled(cells, np.nan))
+
+
+@dataclass(frozen=True)
+class ArrayRows(TiledRows):
+    """The rows of a two-dimensional array, which may be masked or memory-mapped."""
+
+    values: NDArray[Any]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.values.shape
+
+    def take(self, index: Index) -> "ArrayRows":
+        return ArrayRows(self.values[index])
+
+    def _pass(
+        self,
+        task: str,
+        work: Work[Any],
+        axis: int | None = None,
+        least: int = 1,
+        collect: Collect = list,
+    ) -> Any:
+        n, d = self.shape
+        if n * d > SMALL_CELLS:
+            return super()._pass(task, work, axis, least, collect)
+        return collect(iter([work(as_floats(self.values), (slice(0, n), slice(0, d)))]))
+
+    def _map(self, work: Work[T], axis: int, least: int) -> Iterator[T]:
+        return in_threads(
+            work, lambda at: as_floats(self.values[at]), split(self.shape, axis, least)
+        )
+
+
+class NpyRows(TiledRows):
+    """The rows of a .npy file. It is mapped afresh for each block, so little stays resident."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._shape = self._open().shape
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self._shape
+
+    def take(self, index: Index) -> ArrayRows:
+        windows = [rows.stop for rows, _ in split(self.shape, 0, cells=MAPPED_CELLS)]
+        parts = np.split(index, np.searchsorted(index, windows))
+        return ArrayRows(np.concatenate([self._open()[part] for part in parts if len(part)]))
+
+    def _map(self, work: Work[T], axis: int, least: int) -> Iterator[T]:
+        return in_threads(work, self._read, split(self.shape, axis, least))
+
+    def _read(self, at: Tile) -> Matrix:
+        return as_floats(self._open()[at])
+
+    def _open(self) -> NDArray[Any]:
+        values = np.asarray(np.load(self._path, mmap_mode="r"))
+        return values[:, None] if values.ndim == 1 else values

@@ -1,0 +1,83 @@
+"""Parquet files, read a batch at a time."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow.parquet as pq
+
+from stablemean._arrays import Index, Matrix
+from stablemean._backends import arrow
+from stablemean._backends.array import ArrayRows
+from stablemean._backends.threads import mapped
+from stablemean._backends.tiled import BLOCK_CELLS, Tile, TiledRows, Work, split
+from stablemean._memory import check_memory
+
+T = TypeVar("T")
+
+BUFFER_BYTES = 2**18  # For each column. Without a buffer, a whole row group is read at once.
+COLUMN_BLOCK_CELLS = 16 * BLOCK_CELLS  # A block of columns costs a pass, so they are few and large.
+FIRST_ROWS = 64  # A vector's length is nearly always found in these.
+
+
+def batches(path: Path, columns: Sequence[str] | None, size: int) -> Iterator[Any]:
+    """Yield the file's rows as Arrow batches."""
+    with pq.ParquetFile(path, buffer_size=BUFFER_BYTES, pre_buffer=False) as file:
+        for group in range(file.num_row_groups):  # One reader for all would hold on to each.
+            yield from file.iter_batches(size, row_groups=[group], columns=columns)
+
+
+class ParquetRows(TiledRows):
+    """Some numeric or vector columns of a Parquet file."""
+
+    sequential = True
+    _long_axis = 0
+
+    def __init__(self, path: Path, columns: Sequence[str]) -> None:
+        self._path, self._columns = path, list(columns)
+        schema = pq.read_schema(path)
+        self.widths = [
+            self._width(name) if arrow.is_vector(schema.field(name).type) else None
+            for name in columns
+        ]
+        self.labels = arrow.labels_of(columns, self.widths)
+        self.dtype = arrow.precision_of(schema.empty_table().select(self._columns).schema)
+        self._shape = pq.read_metadata(path).num_rows, len(self.labels)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self._shape
+
+    def take(self, index: Index) -> ArrayRows:
+        check_memory(
+            len(index) * self.shape[1] * self.dtype().itemsize, f"{len(index):,} of these rows"
+        )
+        taken = np.empty((len(index), self.shape[1]), dtype=self.dtype)
+        for batch, (rows, _) in self._batches(1):
+            first, last = np.searchsorted(index, [rows.start, rows.stop])
+            if last > first:
+                picked = batch.take(index[first:last] - rows.start)
+                taken[first:last] = arrow.to_matrix(picked, self.widths)
+        return ArrayRows(taken)
+
+    def _map(self, work: Work[T], axis: int, least: int) -> Iterator[T]:
+        if axis == 0:
+            return mapped(lambda part: work(self._cells(part[0]), part[1]), self._batches(least))
+        tiles = split(self.shape, 1, least, COLUMN_BLOCK_CELLS)
+        return (work(self._whole_columns(at[1]), at) for at in tiles)
+
+    def _batches(self, least: int) -> Iterator[tuple[Any, Tile]]:
+        start, size = 0, split(self.shape, 0, least)[0][0].stop
+        for batch in batches(self._path, self._columns, size):
+            yield batch, (slice(start, start := start + len(batch)), slice(0, self.shape[1]))
+
+    def _cells(self, batch: Any) -> Matrix:
+        return arrow.to_matrix(batch, self.widths)
+
+    def _whole_columns(self, columns: slice) -> Matrix:
+        return np.vstack([self._cells(batch)[:, columns].copy() for batch, _ in self._batches(1)])
+
+    def _width(self, name: str) -> int | None:
+        widths = (arrow.width_of(batch[0]) for batch in batches(self._path, [name], FIRST_ROWS))
+        return next(filter(None, widths), None)

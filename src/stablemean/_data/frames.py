@@ -1,0 +1,97 @@
+"""Tables with labels: pandas, Polars, Arrow and Dask."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from stablemean._arrays import Matrix
+from stablemean._backends import ArrayRows, Rows
+from stablemean._data import arrays
+from stablemean._data.layout import Layout, library_of, listing, unsupported
+
+NUMERIC_OBJECTS = {"empty", "boolean", "integer", "floating", "mixed-integer-float", "decimal"}
+
+
+def from_pandas(data: Any) -> tuple[Rows, Layout]:
+    import pandas as pd
+
+    scalar = isinstance(data, pd.Series)
+    if not scalar and not isinstance(data, pd.DataFrame):
+        raise unsupported(data, "Pass a DataFrame or a Series.")
+    table = data.to_frame() if scalar else data
+    if len(table) and any(isinstance(cell, list | np.ndarray) for cell in table.iloc[0]):
+        rows, layout = from_arrow(table)
+        return rows, replace(layout, kind="pandas")
+    return ArrayRows(_pandas_values(table)), Layout("pandas", table.shape[1], table.columns, scalar)
+
+
+def from_dask(data: Any) -> tuple[Rows, Layout]:
+    table = data.to_frame() if data.ndim == 1 else data
+    _pandas_values(table._meta_nonempty)
+    values = table.map_partitions(_pandas_values, np.float64, meta=np.empty((0, table.shape[1])))
+    return arrays.from_dask(values)[0], Layout(
+        "pandas", table.shape[1], table.columns, data.ndim == 1
+    )
+
+
+def from_arrow(data: Any) -> tuple[Rows, Layout]:
+    import pyarrow as pa
+
+    from stablemean._backends import arrow
+
+    library = library_of(data)
+    if library == "polars" and not hasattr(data, "to_arrow"):
+        raise unsupported(data, "Collect it into a table first.")
+    name = getattr(data, "name", "") if library == "polars" else ""
+    table = data.to_arrow() if library == "polars" else data
+    if library == "pandas":
+        table = pa.Table.from_pandas(data, preserve_index=False)
+    single = isinstance(table, pa.Array | pa.ChunkedArray)
+    table = pa.table({name or "values": table}) if single else table
+    if not isinstance(table, pa.Table | pa.RecordBatch):
+        raise unsupported(data, "Read it into a table first.")
+    check_schema(table.schema)
+    widths = [arrow.width_of(column) for column in table.columns]
+    labels = arrow.labels_of(table.schema.names, widths)
+    values = arrow.to_matrix(table, widths)
+    layout = Layout(library, len(labels), labels, single and not any(widths), vectors=all(widths))
+    return ArrayRows(values), layout
+
+
+def check_schema(schema: Any) -> None:
+    """Refuse an Arrow schema with anything but numbers and vectors."""
+    from stablemean._backends import arrow
+
+    others = [f for f in schema if not (arrow.is_number(f.type) or arrow.is_vector(f.type))]
+    names = [f"{f.name!r} ({'text' if 'string' in str(f.type) else f.type})" for f in others]
+    _refuse(names, "the numeric columns")
+
+
+def _pandas_values(table: Any, dtype: Any = None) -> Matrix:
+    """Return a frame's cells: a view, where pandas holds the columns together."""
+    from pandas.api import types
+
+    kinds = set(table.dtypes)
+    odd = {k for k in kinds if k.kind != "b" and (k.kind == "c" or not types.is_numeric_dtype(k))}
+    if odd:
+        seen = [(name, types.infer_dtype(c)) for name, c in table.items() if c.dtype in odd]
+        names = [f"{name!r} ({kind})" for name, kind in seen if kind not in NUMERIC_OBJECTS]
+        _refuse(
+            [name.replace("(string)", "(text)") for name in names],
+            "select_dtypes(['number', 'bool'])",
+        )
+    elif len(kinds) == 1 and isinstance(kinds.pop(), np.dtype):
+        return table.to_numpy(dtype)
+    return table.to_numpy(dtype=np.float64, na_value=np.nan) if not odd else _from_objects(table)
+
+
+def _from_objects(table: Any) -> Matrix:
+    return np.where(table.isna(), np.nan, table.to_numpy(dtype=object)).astype(np.float64)
+
+
+def _refuse(names: list[str], way_out: str) -> None:
+    if names:
+        raise TypeError(
+            f"These columns are not real numbers: {listing(names)}. Pass only {way_out}."
+        )

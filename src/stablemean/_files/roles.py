@@ -1,0 +1,110 @@
+"""Decide which columns to average: not text, dates or row identifiers."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from stablemean._arrays import Vector
+from stablemean._data import listing
+from stablemean._files.numbers import tidy
+from stablemean._files.table import Request
+
+IDENTIFIER, DATE = "row identifier", "date"
+ID_NAME = re.compile(
+    r"id( .*)?|(.* )?id|(?!.* of )(.* )?(uuid|guid|key|code|zip(code)?|postcode|phone|sku|isbn|ean)"
+    r"|subject|respondent|participant|patient|employee|customer|account|acct|invoice|ticket"
+)
+# These name measurements too ("number", "refractive index", "paid"), so their values must agree.
+SERIAL_NAME = re.compile(r"(.* )?(no|nr|num|number|#|index|idx|row|rownames|line|ref|unnamed)")
+GLUED_NAME = re.compile(r"\w{2,}(id|num|nr)")
+DAY_NAME = re.compile(r"(?!.* (per|to|of) )((date|day|datum) .*|(.* )?(date|day|datum))")
+TIME_NAME = re.compile(r"(.* )?(date|time|timestamp|datetime|created|updated|at|ts|epoch)( m?s)?")
+# Days since 1900, and seconds and milliseconds since 1970, for the decades around today.
+DATE_RANGES = [(DAY_NAME, 25_000, 60_000), (TIME_NAME, 5e8, 3e9), (TIME_NAME, 5e11, 3e12)]
+NEARLY_ALL = 0.9  # Leaves room for deleted, repeated and mistyped rows.
+SERIAL_ROWS = 8  # Fewer whole numbers may count up by chance.
+
+
+def role_of(name: str, values: Vector, padded: bool = False) -> str | None:
+    """Say what a numeric column is if it is no measurement. `padded` numbers have leading zeros."""
+    if not (finite := np.isfinite(values)).all():
+        values = values[finite]
+    if not len(values):
+        return None
+    name = " ".join(re.findall(r"[^\W\d_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+    for pattern, low, high in DATE_RANGES:
+        if pattern.fullmatch(name) and np.mean((low <= values) & (values <= high)) > NEARLY_ALL:
+            return DATE
+    if (values[:100] % 1).any() or (values % 1).any():
+        return None
+    if _are_dates(values):
+        return DATE
+    distinct = np.unique(values)
+    if padded or ID_NAME.fullmatch(name):
+        return None if set(distinct) <= {0, 1} and name != "id" else IDENTIFIER
+    enough = len(distinct) >= SERIAL_ROWS
+    if enough and GLUED_NAME.fullmatch(name) and np.mean(np.diff(values) >= 0) >= NEARLY_ALL:
+        return IDENTIFIER  # Such as "hhid", by which the rows are sorted.
+    if len(distinct) < max(NEARLY_ALL * len(values), 2):
+        return None
+    counts_up = enough and np.mean(np.diff(distinct) == 1) >= NEARLY_ALL
+    return IDENTIFIER if counts_up or SERIAL_NAME.fullmatch(name) else None
+
+
+def _are_dates(values: Vector) -> bool:
+    """Say whether whole numbers spell yyyymmdd, yyyymm or yyyymmddhhmmss."""
+    for digits, has_day in [(1, True), (1e6, True), (0.01, False)]:
+        if 1900e4 <= np.median(values[:1000]) / digits < 2100e4:
+            date = np.floor(np.round(values / digits, 6))
+            month, day = date // 100 % 100, date % 100
+            valid = (month >= 1) & (month <= 12) & (np.abs(date - 2000e4) < 100e4)
+            return bool(np.mean(valid & ((day >= 1) & (day <= 31) | (not has_day))) > NEARLY_ALL)
+    return False
+
+
+def find_column(wanted: str, names: Sequence[str], option: str) -> str:
+    """Return the column that the user means, whatever its letter case and spacing."""
+
+    def plain(name: str) -> str:
+        return re.sub(r"[\s_]+", " ", tidy(name).casefold())
+
+    matches = [name for name in names if name == wanted] or [
+        n for n in names if plain(n) == plain(wanted)
+    ]
+    if len(matches) != 1:
+        known = ", ".join(map(repr, names)) if len(names) <= 30 else listing(list(map(repr, names)))
+        raise ValueError(f"{option}: there is no column {wanted!r}. The columns are {known}.")
+    return matches[0]
+
+
+class Choice:
+    """The columns that the options name."""
+
+    def __init__(self, names: Sequence[str], request: Request) -> None:
+        def find_all(lists: Sequence[str], option: str) -> list[str]:
+            wanted = [
+                part for text in lists for part in ([text] if text in names else text.split(","))
+            ]
+            return list(dict.fromkeys(find_column(name, names, option) for name in wanted))
+
+        self.by = request.by and find_column(request.by, names, "--by")
+        self.weight = request.weight and find_column(request.weight, names, "--weight")
+        self.named = find_all(request.columns, "--columns")
+        self.excluded = find_all(request.exclude, "--exclude")
+        taken = {self.by, self.weight, *self.excluded}
+        self.candidates = [name for name in self.named or names if name not in taken]
+
+    def settle(self, roles: dict[str, str | None], source: str) -> tuple[list[str], dict[str, str]]:
+        """Return the columns to average and those skipped, given each candidate's role."""
+        used = [name for name, role in roles.items() if role is None]
+        if (
+            not used and list(roles.values()).count(IDENTIFIER) == 1
+        ):  # It is all there is to average.
+            used = [name for name, role in roles.items() if role == IDENTIFIER and len(roles) == 1]
+        skipped = {name: role for name, role in roles.items() if role and name not in used}
+        if not used:
+            why = listing([f"{name!r} ({role})" for name, role in skipped.items()])
+            hint = f": it skips {why}. --columns overrides that." if why else "."
+            raise ValueError(f"{source} has no numeric column to average{hint}")
+        return used, skipped | dict.fromkeys(self.excluded, "excluded")

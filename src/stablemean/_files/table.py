@@ -1,0 +1,65 @@
+"""What the readers are asked for, and what they return."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+from stablemean._arrays import Index, Vector
+from stablemean._backends import Rows
+from stablemean._data import Layout
+
+Column: TypeAlias = Any  # An Arrow array.
+Mark: TypeAlias = Literal[".", ","]
+
+
+@dataclass(frozen=True)
+class Request:
+    """The command's options that concern reading."""
+
+    columns: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+    missing: Sequence[str] = ()
+    by: str | None = None
+    weight: str | None = None
+    sheet: str | None = None
+    header: int | None = None  # Its line, or 0 for none.
+    decimal: Mark | None = None
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How delimited text was written, so that its rows can be written back alike."""
+
+    delimiter: str = ","
+    windows: bool = False  # It came from a program that wants a byte-order mark on UTF-8.
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The cells of a text file or a sheet below its header, as text."""
+
+    source: str
+    names: list[str]
+    cells: list[Column]
+    lines: Index
+    notes: list[str]
+    dialect: Dialect = Dialect()
+    typed: list[Vector] | None = None  # A sheet's true numbers, with NaN for its other cells.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Table:
+    """The numbers to average, and all that is needed to say where they came from."""
+
+    source: str
+    rows: Rows
+    layout: Layout
+    place: Literal["line", "row"]  # Lines count from 1 as in an editor, rows from 0 as in NumPy.
+    batches: Callable[[], Iterator[Any]]  # The records as they were, as Arrow tables.
+    lines: Index  # Of every record.
+    summaries: dict[int, str] = field(default_factory=dict)  # Records left out, and why.
+    skipped: dict[str, str] = field(default_factory=dict)  # Columns left out, and why.
+    notes: list[str] = field(default_factory=list)
+    keys: Column | None = None
+    weights: Vector | None = None
+    dialect: Dialect = Dialect()

@@ -1,0 +1,44 @@
+"""The geometry of wide data, whose axes are mixtures of the rows."""
+
+import numpy as np
+
+from stablemean._arrays import Matrix, Vector, ratio
+from stablemean._backends import Frame, Rows
+from stablemean._linalg import eigen
+from stablemean._linalg.protocol import Spectrum
+
+NOISE = 1e-7  # Float32 products cannot resolve an eigenvalue this far below the largest.
+
+
+class GramGeometry:
+    """One pass builds the n x n matrix of inner products, and every round runs on that."""
+
+    def __init__(self, rows: Rows, frame: Frame) -> None:
+        self._rows, self._frame = rows, frame
+        self._gram = rows.gram(frame, np.ones(rows.shape[0]), "rows")
+        self.radii: Vector = np.sqrt(self._gram.diagonal())
+
+    def spectrum(self, weights: Vector, count: int) -> Spectrum:
+        roots = np.sqrt(weights)
+        pull = self._gram @ weights
+        centred = self._gram - pull - pull[:, None] + weights @ pull
+        variances, vectors = eigen.of_matrix(centred * roots * roots[:, None], count)
+        real = max(1, np.count_nonzero(variances > NOISE * variances[0]))
+        mixtures = vectors[:real] * roots
+        mixtures -= mixtures.sum(axis=1, keepdims=True) * weights
+        return Spectrum(variances[:real], ratio(mixtures, self.lengths(mixtures)[:, None]))
+
+    def exponential(self, weights: Vector, rate: float) -> Matrix:
+        return eigen.root_of_exponential(*self.spectrum(weights, len(weights)), rate)
+
+    def blend(self, mixtures: Matrix) -> Matrix:
+        return mixtures
+
+    def lengths(self, axes: Matrix) -> Vector:
+        return np.sqrt(np.maximum((self.project(axes) * axes).sum(axis=1), 0))
+
+    def project(self, axes: Matrix) -> Matrix:
+        return axes @ self._gram
+
+    def directions(self, axes: Matrix) -> Matrix:
+        return self._rows.combine(self._frame, axes)
