@@ -39,6 +39,17 @@ def clustered(rng):
 
 
 @pytest.fixture
+def bills(rng):
+    """A look-alike of the RAND medical costs, with a mean of about 180."""
+
+    def make(n):
+        small = (rng.random(n) < 0.78) * rng.lognormal(3.9, 1.1, n)
+        return small + (rng.random(n) < 0.09) * rng.lognormal(6.6, 1, n)
+
+    return make
+
+
+@pytest.fixture
 def command():
     """Run the command, and return its result with `stdout`, `stderr` and `exit_code`."""
 

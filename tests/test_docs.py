@@ -44,7 +44,7 @@ def test_command_examples(page, command):
 
 
 def test_the_tests_that_the_manual_names_exist():
-    sources = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("tests/*.py"))
+    sources = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("tests/**/*.py"))
     named = re.findall(r"`(test_\w+)`", PAGES[str(Path("docs/guides/research.md"))])
     assert named
     assert [name for name in named if f"def {name}(" not in sources] == []

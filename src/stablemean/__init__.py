@@ -1,12 +1,17 @@
 """The mean of high-dimensional data that has heavy tails and bad rows."""
 
+from stablemean._default.rule import Rule
+from stablemean._estimators.base import StableMeanWarning
 from stablemean._estimators.blame import Blame
 from stablemean._estimators.compare import Comparison, Difference, compare_means
 from stablemean._estimators.federated import AggregateResult, aggregate_updates
 from stablemean._estimators.groups import GroupedResult, robust_mean_by
 from stablemean._estimators.mean import robust_mean
-from stablemean._estimators.result import RobustMeanResult, Round, SeparateGroup, StableMeanWarning
+from stablemean._estimators.result import RobustMeanResult, SeparateGroup
+from stablemean._estimators.rounds import Round
 from stablemean._status import Status
+
+__version__ = "0.2.0"
 
 __all__ = [
     "AggregateResult",
@@ -16,6 +21,7 @@ __all__ = [
     "GroupedResult",
     "RobustMeanResult",
     "Round",
+    "Rule",
     "SeparateGroup",
     "StableMeanWarning",
     "Status",

@@ -27,10 +27,14 @@ SCATTER_SPREAD = 10
 class Sample:
     """Rows drawn from a population whose covariance is the identity.
 
-    Attributes:
-        X: The rows.
-        mean: The population's mean.
-        bad: One bool per row, true where it was replaced.
+    Attributes
+    ----------
+    X : numpy.ndarray
+        The rows.
+    mean : numpy.ndarray
+        The population's mean.
+    bad : numpy.ndarray
+        One bool per row, true where it was replaced.
     """
 
     X: Matrix
@@ -43,13 +47,19 @@ def heavy_tailed(
 ) -> Sample:
     """Draw n clean rows with mean 0 and identity covariance.
 
-    Args:
-        n: The number of rows.
-        d: The number of columns.
-        distribution: "student" (multivariate t: whole rows are large together), "pareto" or
-            "lognormal" (skewed, independent columns), or "gaussian".
-        tail: For "student" and "pareto", the order from which moments are infinite. Above 2.
-        rng: A seed or generator. Without one, every call gives the same rows.
+    Parameters
+    ----------
+    n : int
+        The number of rows.
+    d : int
+        The number of columns.
+    distribution : str
+        "student" (multivariate t: whole rows are large together), "pareto" or "lognormal"
+        (skewed, independent columns), or "gaussian".
+    tail : float
+        For "student" and "pareto", the order from which moments are infinite. Above 2.
+    rng : int or numpy.random.Generator, optional
+        A seed or generator. Without one, every call gives the same rows.
     """
     check_count("n", n)
     check_count("d", d)
@@ -96,17 +106,24 @@ def corrupt(
 ) -> Sample:
     """Replace a share of the rows, and return a new sample.
 
-    Args:
-        sample: The rows to corrupt. They are not changed.
-        share: The share to replace, below 0.5.
-        pattern: What the bad rows are. "cluster": a tight group at `distance`. "point": copies of
-            one row there. "shift": the old rows, moved by it. "scatter": the same, ten times as
-            spread out. "ladder": moved by distance * 2^i, for i up to 19 in turn. "fold": the rows
-            lowest along the direction, moved to `distance` along it (the strong contamination of
-            Def. 1.1). "nudge": one deviation above the mean in every column.
-        distance: By default sqrt(d), the length of a clean row, and at least 8.
-        directions: The bad rows are dealt among this many random orthogonal directions.
-        rng: A seed or generator.
+    Parameters
+    ----------
+    sample : Sample
+        The rows to corrupt. They are not changed.
+    share : float
+        The share to replace, below 0.5.
+    pattern : str
+        What the bad rows are. "cluster": a tight group at `distance`. "point": copies of one
+        row there. "shift": the old rows, moved by it. "scatter": the same, ten times as spread
+        out. "ladder": moved by distance * 2^i, for i up to 19 in turn. "fold": the rows lowest
+        along the direction, moved to `distance` along it (the strong contamination of Def.
+        1.1). "nudge": one deviation above the mean in every column.
+    distance : float, optional
+        By default sqrt(d), the length of a clean row, and at least 8.
+    directions : int
+        The bad rows are dealt among this many random orthogonal directions.
+    rng : int or numpy.random.Generator, optional
+        A seed or generator.
     """
     n, d = sample.X.shape
     check_share("share", share)

@@ -40,12 +40,18 @@ class StableMean(FedAvg):
     Each training round's metrics gain "excluded-clients", their number, and "excluded-node-ids".
     A round with no usable reply leaves the model as it was.
 
-    Args:
-        *args: As for FedAvg.
-        contamination: The largest share of a round's clients that may be hostile.
-        clip: Updates longer than this many times the median length are shortened to that.
-        method: As for `robust_mean`.
-        **kwargs: As for FedAvg.
+    Parameters
+    ----------
+    *args
+        As for FedAvg.
+    contamination : float
+        The largest share of a round's clients that may be hostile.
+    clip : float, optional
+        Updates longer than this many times the median length are shortened to that.
+    method : str
+        As for `robust_mean`.
+    **kwargs
+        As for FedAvg.
     """
 
     def __init__(

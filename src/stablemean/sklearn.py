@@ -11,9 +11,9 @@ require("sklearn", "sklearn")
 from sklearn.base import BaseEstimator, OutlierMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from stablemean import robust_mean
 from stablemean._arrays import Index, Vector
 from stablemean._data import library_of
-from stablemean._estimators.mean import robust_mean
 
 __all__ = ["RobustMean"]
 
@@ -23,19 +23,30 @@ ACCEPTED = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "ensure_a
 class RobustMean(OutlierMixin, BaseEstimator):  # type: ignore[misc]
     """The default method of `stablemean.robust_mean`, as an outlier detector.
 
-    Args:
-        contamination: The largest share of rows that may be bad. Unlike in scikit-learn's own
-            detectors it is a bound, never a quota: on clean data, nothing is flagged.
-        scale: As for `robust_mean`: by default, "columns" for a data frame or up to 20 features.
-        random_state: Seeds the sampling of large inputs. With None, equal input gives equal output.
+    Parameters
+    ----------
+    contamination : float, optional
+        The largest share of rows that may be bad. Unlike in scikit-learn's own detectors it is
+        a bound, never a quota: on clean data, nothing is flagged.
+    scale : {"columns", "shared"}, optional
+        As for `robust_mean`: by default, "columns" for a data frame or up to 20 features.
+    random_state
+        Seeds the sampling of large inputs. With None, equal input gives equal output.
 
-    Attributes:
-        location_: The robust mean.
-        support_: Whether each training row was kept.
-        offset_: -1. `decision_function` is `score_samples` minus this.
-        result_: The whole result of `robust_mean`.
-        n_features_in_: The number of features.
-        feature_names_in_: Their names, if they had any.
+    Attributes
+    ----------
+    location_
+        The robust mean.
+    support_
+        Whether each training row was kept.
+    offset_
+        -1. `decision_function` is `score_samples` minus this.
+    result_
+        The whole result of `robust_mean`.
+    n_features_in_
+        The number of features.
+    feature_names_in_
+        Their names, if they had any.
     """
 
     def __init__(

@@ -1,24 +1,8 @@
-"""The back ends: everything that touches the cells of the input."""
+"""The back ends: everything that knows how the cells of an input are stored."""
 
 from stablemean._backends.array import ArrayRows
-from stablemean._backends.frame import Frame, Screen
-from stablemean._backends.protocol import Rows
-from stablemean._backends.rule import IMPOSSIBLE, KEPT, Cut, Ranking, Rule, Verdict
-from stablemean._backends.scan import Scan, Totals
+from stablemean._backends.blocks import Block, CellList
+from stablemean._backends.rows import ColumnBlock, Rows
 from stablemean._backends.threads import cores
 
-__all__ = [
-    "IMPOSSIBLE",
-    "KEPT",
-    "ArrayRows",
-    "Cut",
-    "Frame",
-    "Ranking",
-    "Rows",
-    "Rule",
-    "Scan",
-    "Screen",
-    "Totals",
-    "Verdict",
-    "cores",
-]
+__all__ = ["ArrayRows", "Block", "CellList", "ColumnBlock", "Rows", "cores"]

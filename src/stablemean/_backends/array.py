@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stablemean._arrays import Index, Matrix
-from stablemean._backends.tiled import (
+from stablemean._backends.blocks import Block
+from stablemean._backends.rows import (
     BLOCK_CELLS,
+    BlockFunction,
     Collect,
+    Rows,
     Tile,
-    TiledRows,
-    Work,
     in_threads,
     split,
 )
@@ -37,7 +38,7 @@ def as_floats(values: NDArray[Any]) -> Matrix:
 
 
 @dataclass(frozen=True)
-class ArrayRows(TiledRows):
+class ArrayRows(Rows):
     """The rows of a two-dimensional array, which may be masked or memory-mapped."""
 
     values: NDArray[Any]
@@ -49,26 +50,26 @@ class ArrayRows(TiledRows):
     def take(self, index: Index) -> "ArrayRows":
         return ArrayRows(self.values[index])
 
-    def _pass(
+    def map_blocks(
         self,
         task: str,
-        work: Work[Any],
+        work: BlockFunction[Any],
         axis: int | None = None,
         least: int = 1,
         collect: Collect = list,
     ) -> Any:
         n, d = self.shape
         if n * d > SMALL_CELLS:
-            return super()._pass(task, work, axis, least, collect)
-        return collect(iter([work(as_floats(self.values), (slice(0, n), slice(0, d)))]))
+            return super().map_blocks(task, work, axis, least, collect)
+        return collect(iter([work(Block(as_floats(self.values), slice(0, n), slice(0, d)))]))
 
-    def _map(self, work: Work[T], axis: int, least: int) -> Iterator[T]:
+    def _map(self, work: BlockFunction[T], axis: int, least: int) -> Iterator[T]:
         return in_threads(
             work, lambda at: as_floats(self.values[at]), split(self.shape, axis, least)
         )
 
 
-class NpyRows(TiledRows):
+class NpyRows(Rows):
     """The rows of a .npy file. It is mapped afresh for each block, so little stays resident."""
 
     def __init__(self, path: Path) -> None:
@@ -84,7 +85,7 @@ class NpyRows(TiledRows):
         parts = np.split(index, np.searchsorted(index, windows))
         return ArrayRows(np.concatenate([self._open()[part] for part in parts if len(part)]))
 
-    def _map(self, work: Work[T], axis: int, least: int) -> Iterator[T]:
+    def _map(self, work: BlockFunction[T], axis: int, least: int) -> Iterator[T]:
         return in_threads(work, self._read, split(self.shape, axis, least))
 
     def _read(self, at: Tile) -> Matrix:

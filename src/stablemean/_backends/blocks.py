@@ -1,17 +1,19 @@
-"""Moving numbers between the host and a block of cells, which may live on another device.
+"""A block of cells, which may live on another device, and the few things that are done with it.
 
 The work on blocks is written once, in the array API. NumPy speaks that natively.
 """
 
-from collections.abc import Sequence
-from typing import Any, TypeAlias
+import copy
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stablemean._arrays import Index, Matrix, Vector
+from stablemean._arrays import Index, Mask, Matrix, Vector
 
-Cells: TypeAlias = Any  # A two-dimensional array of any library.
+Cells: TypeAlias = Any  # An array of any library.
+Side: TypeAlias = Literal["rows", "columns"]
 
 FEW_VECTORS = 3  # Up to here, BLAS multiplies them faster one at a time.
 
@@ -54,16 +56,133 @@ def product(vectors: Sequence[Vector] | Matrix, cells: Cells) -> Matrix:
     return result
 
 
-def rows_with_any(mask: Cells) -> NDArray[np.intp]:
-    """Return the positions of the rows in which a mask marks something."""
-    if isinstance(mask, np.ndarray) and mask.flags.c_contiguous:
-        return np.unique(np.flatnonzero(mask) // mask.shape[1])  # NumPy reduces short rows slowly.
-    return np.flatnonzero(host(namespace(mask).any(mask, axis=1)))
-
-
 def pick(cells: Cells, index: Index) -> Cells:
     """Return some rows of a block."""
     xp = namespace(cells)
     return (
         cells[index] if xp is np else xp.take(cells, xp.asarray(index, device=cells.device), axis=0)
     )
+
+
+class CellList(NamedTuple):
+    """Some single cells, by their places in the whole table."""
+
+    rows: Index
+    columns: Index
+    values: Vector
+
+    @classmethod
+    def joined(cls, lists: Sequence["CellList"]) -> "CellList":
+        """Return the cells of several lists."""
+        return cls(*map(np.concatenate, zip(*lists, strict=True)))
+
+    def where(self, chosen: Any) -> "CellList":
+        """Return the cells that a mask or an index picks."""
+        return CellList(*(field[chosen] for field in self))
+
+
+NO_CELLS = CellList(np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0, np.float32))
+
+
+class Block:
+    """A dense rectangle of the table. `values` below are arrays in the form of `cells`."""
+
+    def __init__(self, cells: Cells, rows: slice, columns: slice) -> None:
+        self.cells, self.rows, self.columns = cells, rows, columns
+
+    def astype(self, dtype: Any) -> "Block":
+        """Return the block in another precision."""
+        block = copy.copy(self)
+        block.cells = namespace(self.cells).astype(self.cells, dtype)
+        return block
+
+    def as_floats(self, mask: Cells) -> Cells:
+        """Return a mask as ones and zeros in the cells' precision."""
+        return namespace(mask).astype(mask, self.cells.dtype)
+
+    def dense(self) -> Matrix:
+        """Return the cells as a NumPy matrix."""
+        return host(self.cells)
+
+    def with_zeros(self, is_needed: Callable[[], Mask]) -> "Block":
+        """Return a block in which `cells` holds every zero of the columns that need it."""
+        return self
+
+    def per_column(self, vector: Vector) -> Cells:
+        """Put one number for each column of the table into a form that broadcasts to the cells."""
+        return like(vector[self.columns], self.cells)
+
+    def across(self, vectors: Sequence[Vector] | Matrix, values: Cells) -> Matrix:
+        """Return the inner product of each row with each vector over the table's columns."""
+        return product([vector[self.columns] for vector in vectors], values.T)
+
+    def down(self, weights: Sequence[Vector] | Matrix, values: Cells) -> Matrix:
+        """Sum each column, under each of several weights for the block's rows."""
+        return product(weights, values)
+
+    def count(self, weights: Matrix, absent: Cells | None) -> Matrix:
+        """Sum the weights of each column's cells, but for those that a mask marks."""
+        if absent is None:
+            return weights.sum(axis=1, keepdims=True)
+        return self.down(weights, self.as_floats(~absent))
+
+    @np.errstate(over="ignore")
+    def squared_norms(self, values: Cells) -> Vector:
+        """Return each row's sum of squares."""
+        return host(namespace(values).vecdot(values, values))
+
+    def gram(self, values: Cells, weights: Vector | None, side: Side) -> Matrix:
+        """Return Y @ Y.T for "rows" or Y.T @ Y for "columns", where Y = sqrt(weights) * values."""
+        y = values if weights is None else values * like(np.sqrt(weights)[:, None], values)
+        return host(y @ y.T if side == "rows" else y.T @ y)  # One operand twice reaches syrk.
+
+    def find(self, mask: Cells) -> CellList:
+        """List the cells that a mask marks."""
+        marks = host(mask)
+        if marks.flags.c_contiguous:  # NumPy searches one dimension far faster than two.
+            rows, columns = np.divmod(np.flatnonzero(marks), marks.shape[1])
+        else:
+            columns, rows = np.divmod(np.flatnonzero(marks.T), marks.shape[0])
+        on_host = isinstance(self.cells, np.ndarray)
+        values = self.cells[rows, columns] if on_host else host(self.cells[mask])
+        return CellList(rows + self.rows.start, columns + self.columns.start, values)
+
+    def groups_of(self, cells: CellList) -> Index | None:
+        """Return the group of each listed cell, if the rows have groups."""
+        return None
+
+    def tally(self, cells: CellList, terms: Vector) -> Matrix:
+        """Sum one term for each listed cell, into the shape in which `down` gives a sum."""
+        start, stop = self.columns.start, self.columns.stop
+        return np.asarray(np.bincount(cells.columns - start, terms, stop - start), dtype=float)
+
+
+class GroupedBlock(Block):
+    """A block whose rows belong to groups. Numbers per column become numbers per group too."""
+
+    def __init__(self, block: Block, groups: Index, group_count: int) -> None:
+        super().__init__(block.dense(), block.rows, block.columns)
+        self._groups, self._shape = groups[block.rows], (group_count, self.cells.shape[1])
+
+    def per_column(self, vector: Vector) -> Cells:
+        own = like(vector[..., self.columns], self.cells)
+        return own.take(self._groups, axis=0) if own.ndim == 2 else own
+
+    def down(self, weights: Sequence[Vector] | Matrix, values: Cells) -> Matrix:
+        from scipy.sparse import csc_array
+
+        n, members = len(self._groups), self._groups
+        spread = (
+            csc_array((own, members, np.arange(n + 1)), (self._shape[0], n)) for own in weights
+        )
+        return np.array([matrix @ values for matrix in spread])
+
+    def count(self, weights: Matrix, absent: Cells | None) -> Matrix:
+        return self.down(weights, np.ones((len(self._groups), 1)) if absent is None else ~absent)
+
+    def groups_of(self, cells: CellList) -> Index:
+        return self._groups[cells.rows - self.rows.start]
+
+    def tally(self, cells: CellList, terms: Vector) -> Matrix:
+        places = self.groups_of(cells) * self._shape[1] + cells.columns - self.columns.start
+        return np.bincount(places, terms, np.prod(self._shape)).reshape(self._shape).astype(float)

@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 
 from stablemean._arrays import Index
 from stablemean._backends.array import ArrayRows, as_floats
-from stablemean._backends.protocol import Rows
-from stablemean._backends.tiled import SETTLED_CELLS, TiledRows, Work, split
+from stablemean._backends.blocks import Block
+from stablemean._backends.rows import MOST_COPIED_CELLS, BlockFunction, Rows, split
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class DaskRows(TiledRows):
+class DaskRows(Rows):
     """One task for each chunk and pass. Only sums, per-row vectors and samples come back."""
 
     values: Any
@@ -29,9 +29,9 @@ class DaskRows(TiledRows):
 
     def take(self, index: Index) -> Rows:
         taken = self.values[index]
-        return ArrayRows(taken.compute()) if taken.size <= SETTLED_CELLS else DaskRows(taken)
+        return ArrayRows(taken.compute()) if taken.size <= MOST_COPIED_CELLS else DaskRows(taken)
 
-    def _map(self, work: Work[T], axis: int, least: int) -> Iterator[T]:
+    def _map(self, work: BlockFunction[T], axis: int, least: int) -> Iterator[T]:
         values = self.values
         if values.numblocks[1 - axis] > 1:
             values = values.rechunk({axis: "auto", 1 - axis: -1})
@@ -46,12 +46,11 @@ class DaskRows(TiledRows):
 
 
 def _work_on_chunk(
-    work: list[Work[T]], chunk: NDArray[Any], start: int, axis: int, least: int
+    work: list[BlockFunction[T]], chunk: NDArray[Any], start: int, axis: int, least: int
 ) -> list[T]:
     results = []
     for own in split(chunk.shape, axis, least):
         moved = slice(start + own[axis].start, start + own[axis].stop)
-        results.append(
-            work[0](as_floats(chunk[own]), (moved, own[1]) if axis == 0 else (own[0], moved))
-        )
+        tile = (moved, own[1]) if axis == 0 else (own[0], moved)
+        results.append(work[0](Block(as_floats(chunk[own]), *tile)))
     return results

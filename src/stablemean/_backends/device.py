@@ -1,13 +1,12 @@
 """PyTorch tensors and other array API arrays, processed on their own device."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from stablemean._arrays import Index
-from stablemean._backends.blocks import Cells, namespace, pick
-from stablemean._backends.frame import Frame
-from stablemean._backends.tiled import BLOCK_CELLS, Tile, TiledRows, Work, split
+from stablemean._backends.blocks import Block, Cells, namespace, pick
+from stablemean._backends.rows import BLOCK_CELLS, BlockFunction, Rows, Tile, split
 
 T = TypeVar("T")
 
@@ -22,7 +21,7 @@ def device_precision(values: Cells) -> Any:
 
 
 @dataclass(frozen=True)
-class DeviceRows(TiledRows):
+class DeviceRows(Rows):
     """Products run on the device. Only their results, and columns to be sorted, reach the host."""
 
     values: Cells
@@ -34,13 +33,13 @@ class DeviceRows(TiledRows):
     def take(self, index: Index) -> "DeviceRows":
         return DeviceRows(pick(self.values, index))
 
-    def settle(self, frame: Frame) -> tuple["DeviceRows", Frame]:
-        return self, frame
+    def materialize(self, transform: Callable[[Block], tuple[Block, Cells]]) -> None:
+        return None  # A copy would leave the device.
 
-    def _map(self, work: Work[T], axis: int, least: int) -> Iterator[T]:
+    def _map(self, work: BlockFunction[T], axis: int, least: int) -> Iterator[T]:
         on_cpu = "cpu" in str(self.values.device).lower()
         for at in split(self.shape, axis, least, BLOCK_CELLS if on_cpu else ACCELERATOR_CELLS):
-            yield work(self._read(at), at)  # The library spreads each product over the cores.
+            yield work(Block(self._read(at), *at))  # The library spreads products over the cores.
 
     def _read(self, at: Tile) -> Cells:
         return namespace(self.values).astype(

@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stablemean._arrays import Index, Matrix, Vector
-from stablemean._backends.tiled import Tile, TiledRows, Work, in_threads, split
+from stablemean._backends.rows import BlockFunction, Rows, Tile, in_threads, split
 
 T = TypeVar("T")
 Layers = Sequence[NDArray[Any]]  # Each is flat.
 
 
 @dataclass(frozen=True)
-class LayerRows(TiledRows):
+class LayerRows(Rows):
     """Row i is (clients[i] - reference) * factors[i]."""
 
     clients: Sequence[Layers]
@@ -37,7 +37,7 @@ class LayerRows(TiledRows):
         factors = None if self.factors is None else self.factors[index]
         return replace(self, clients=[self.clients[i] for i in index], factors=factors)
 
-    def _map(self, work: Work[T], axis: int, least: int) -> Iterator[T]:
+    def _map(self, work: BlockFunction[T], axis: int, least: int) -> Iterator[T]:
         return in_threads(work, self._read, split(self.shape, axis, least))
 
     @np.errstate(over="ignore", invalid="ignore")  # What overflows is infinite, and so impossible.

@@ -10,8 +10,9 @@ import pyarrow.parquet as pq
 from stablemean._arrays import Index, Matrix
 from stablemean._backends import arrow
 from stablemean._backends.array import ArrayRows
+from stablemean._backends.blocks import Block
+from stablemean._backends.rows import BLOCK_CELLS, BlockFunction, Rows, Tile, split
 from stablemean._backends.threads import mapped
-from stablemean._backends.tiled import BLOCK_CELLS, Tile, TiledRows, Work, split
 from stablemean._memory import check_memory
 
 T = TypeVar("T")
@@ -28,11 +29,11 @@ def batches(path: Path, columns: Sequence[str] | None, size: int) -> Iterator[An
             yield from file.iter_batches(size, row_groups=[group], columns=columns)
 
 
-class ParquetRows(TiledRows):
+class ParquetRows(Rows):
     """Some numeric or vector columns of a Parquet file."""
 
     sequential = True
-    _long_axis = 0
+    block_axis = 0
 
     def __init__(self, path: Path, columns: Sequence[str]) -> None:
         self._path, self._columns = path, list(columns)
@@ -61,11 +62,11 @@ class ParquetRows(TiledRows):
                 taken[first:last] = arrow.to_matrix(picked, self.widths)
         return ArrayRows(taken)
 
-    def _map(self, work: Work[T], axis: int, least: int) -> Iterator[T]:
+    def _map(self, work: BlockFunction[T], axis: int, least: int) -> Iterator[T]:
         if axis == 0:
-            return mapped(lambda part: work(self._cells(part[0]), part[1]), self._batches(least))
+            return mapped(lambda p: work(Block(self._cells(p[0]), *p[1])), self._batches(least))
         tiles = split(self.shape, 1, least, COLUMN_BLOCK_CELLS)
-        return (work(self._whole_columns(at[1]), at) for at in tiles)
+        return (work(Block(self._whole_columns(at[1]), *at)) for at in tiles)
 
     def _batches(self, least: int) -> Iterator[tuple[Any, Tile]]:
         start, size = 0, split(self.shape, 0, least)[0][0].stop

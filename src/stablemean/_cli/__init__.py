@@ -9,6 +9,8 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
+from stablemean import __version__
+
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
 INTERRUPTED = 130
@@ -20,102 +22,64 @@ class Format(StrEnum):
     json = "json"
 
 
-def _option(metavar: str, text: str) -> Any:
-    return Option(metavar=metavar, help=text, show_default=False)
+def _option(metavar: str, text: str, *names: str) -> Any:
+    return Option(*names, metavar=metavar, help=text, show_default=False)
 
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
-
-        typer.echo(f"stablemean {version('stablemean')}")
+        typer.echo(f"stablemean {__version__}")
         raise typer.Exit
+
+
+FILE = "CSV or TSV (gzip too, or - for standard input), .xlsx, Parquet, .npy or .npz."
+METHODS = "auto, filter, universal_filter, que, gradient_descent or convex."
+Many = list[str] | None
+Word = str | None
+File = Path | None
+Number = float | None
 
 
 @app.command(context_settings={"help_option_names": ["-h", "--help"]}, no_args_is_help=True)
 def command(
-    file: Annotated[
-        Path,
-        Argument(
-            help="CSV or TSV (gzip too, or - for standard input), .xlsx, Parquet, .npy or .npz.",
-            show_default=False,
-            readable=False,
-        ),
-    ],
-    columns: Annotated[
-        list[str] | None, _option("A,B", "Average only these columns, whatever they seem to hold.")
-    ] = None,
-    exclude: Annotated[list[str] | None, _option("A,B", "Leave these columns out.")] = None,
+    file: Annotated[Path, Argument(help=FILE, show_default=False, readable=False)],
+    columns: Annotated[Many, _option("A,B", "Average only these, whatever they hold.")] = None,
+    exclude: Annotated[Many, _option("A,B", "Leave these columns out.")] = None,
     missing: Annotated[
-        list[str] | None,
-        _option(
-            "VALUE",
-            "A number or word that stands for a missing cell, such as -999. May be repeated.",
-        ),
+        Many,
+        _option("VALUE", "Stands for a missing cell. Repeatable.", "--missing", "--missing-values"),
     ] = None,
-    by: Annotated[
-        str | None, _option("COLUMN", "Average each group of rows that share this column's value.")
-    ] = None,
-    baseline: Annotated[
-        str | None, _option("VALUE", "With --by, compare each group with this one.")
-    ] = None,
-    weight: Annotated[str | None, _option("COLUMN", "Survey weights or counts.")] = None,
-    level: Annotated[
-        float, Option(metavar="SHARE", help="The intervals' confidence level.")
-    ] = 0.95,
-    format: Annotated[
-        Format, Option(help="With csv or json, standard output holds only data.")
-    ] = Format.table,
-    top: Annotated[
-        int, Option(metavar="N", min=1, help="How many of the worst rows to list.")
-    ] = 20,
-    flagged: Annotated[
-        Path | None, _option("FILE", "Write the rows that were set aside, with the reasons.")
-    ] = None,
-    kept: Annotated[Path | None, _option("FILE", "Write all the other rows.")] = None,
-    review: Annotated[
-        Path | None, _option("FILE", "Write each group's --top worst rows, flagged or not.")
-    ] = None,
-    report: Annotated[
-        Path | None, _option("FILE.html", "Write a page with the results and charts.")
-    ] = None,
-    sheet: Annotated[str | None, _option("NAME", "A workbook's sheet, by name or number.")] = None,
+    bounds: Annotated[Many, _option("A=LOW:HIGH", "Possible values, as age=0:120.")] = None,
+    trusted: Annotated[Many, _option("A,B", "Never judge the cells of these columns.")] = None,
+    by: Annotated[Word, _option("COLUMN", "Average the rows that share each value.")] = None,
+    baseline: Annotated[Word, _option("VALUE", "With --by, compare with this group.")] = None,
+    weight: Annotated[Word, _option("COLUMN", "Survey weights or counts.")] = None,
+    level: Annotated[float, Option(metavar="SHARE", help="The confidence level.")] = 0.95,
+    format: Annotated[Format, Option(help="With csv or json, only data.")] = Format.table,
+    top: Annotated[int, Option(metavar="N", min=1, help="How many of the worst to list.")] = 20,
+    flagged: Annotated[File, _option("FILE", "Write the rows set aside, with reasons.")] = None,
+    kept: Annotated[File, _option("FILE", "Write all the other rows.")] = None,
+    cleaned: Annotated[File, _option("FILE", "Write it without bad cells and rows.")] = None,
+    review: Annotated[File, _option("FILE", "Write each group's --top worst rows.")] = None,
+    report: Annotated[File, _option("FILE.html", "Write a page with results and charts.")] = None,
+    save_rule: Annotated[File, _option("FILE.json", "Write the rule that was fitted.")] = None,
+    rule: Annotated[File, _option("FILE.json", "Apply a saved rule, and fit none.")] = None,
+    sheet: Annotated[Word, _option("NAME", "A workbook's sheet, by name or number.")] = None,
     header: Annotated[
-        int | None,
-        Option(metavar="LINE", min=0, help="The header's line, or 0 for none, if it is not found."),
+        int | None, Option(metavar="LINE", min=0, help="The header's line, or 0 for none.")
     ] = None,
-    decimal: Annotated[
-        str | None, _option("MARK", "The decimal mark, . or , if the file does not show it.")
-    ] = None,
-    contamination: Annotated[
-        float | None,
-        _option("SHARE", "The largest share of rows that may be bad. Without it, 0.2."),
-    ] = None,
-    method: Annotated[
-        str,
-        Option(
-            metavar="NAME", help="auto, filter, universal_filter, que, gradient_descent or convex."
-        ),
-    ] = "auto",
-    sigma: Annotated[
-        float | None,
-        _option("NUMBER", "A known bound on the clean rows' deviation in any direction."),
-    ] = None,
-    scale: Annotated[
-        str | None,
-        _option("NAME", "columns if each has its own unit, shared if the rows are vectors."),
-    ] = None,
+    decimal: Annotated[Word, _option("MARK", "The decimal mark: . or ,")] = None,
+    contamination: Annotated[Number, _option("SHARE", "The most that may be bad (0.2).")] = None,
+    method: Annotated[str, Option(metavar="NAME", help=METHODS)] = "auto",
+    sigma: Annotated[Number, _option("NUMBER", "A bound on the clean rows' deviation.")] = None,
+    scale: Annotated[Word, _option("NAME", "columns for a table, shared for vectors.")] = None,
     version: Annotated[
-        bool,
-        Option(
-            "--version", callback=_show_version, is_eager=True, help="Show the version and exit."
-        ),
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
     """Average the numeric columns of a table that may hold bad rows, and name those rows."""
     try:
         from stablemean._cli.run import Job, run
-        from stablemean._estimators.options import Options
         from stablemean._files import Request
 
         if decimal not in (None, ".", ","):
@@ -124,10 +88,12 @@ def command(
         request = Request(
             columns or (), exclude or (), missing or (), by, weight, sheet, header, mark
         )
-        options = Options(contamination=contamination, method=method, sigma=sigma, scale=scale)  # type: ignore[arg-type]
-        targets = {"--flagged": flagged, "--kept": kept, "--review": review, "--report": report}
+        options = {"contamination": contamination, "method": method, "sigma": sigma, "scale": scale}
+        targets = {"--flagged": flagged, "--kept": kept, "--cleaned": cleaned, "--review": review}
+        targets |= {"--report": report, "--save-rule": save_rule}
         outputs = {option: path for option, path in targets.items() if path}
-        run(Job(file, request, options, baseline, level, format.value, top, outputs))
+        known = bounds or (), trusted or (), rule
+        run(Job(file, request, options, *known, baseline, level, format.value, top, outputs))
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except KeyboardInterrupt:

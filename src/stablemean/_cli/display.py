@@ -54,9 +54,8 @@ def _as_data(summary: Summary) -> Any:
     if summary.grouped:
         data["group"] = pa.array([key for key in summary.keys for _ in range(width)], pa.string())
     if summary.comparison:
-        data["removed"] = np.repeat(
-            [result.outliers.sum() for result in summary.results.values()], width
-        )
+        arms = summary.comparison.groups.values()
+        data["removed"] = np.repeat([arm.outliers.sum() for arm in arms], width)
     return pa.table(data)
 
 

@@ -1,33 +1,39 @@
 """What the command does: read, estimate, write and show."""
 
+import re
 import sys
 import warnings
-from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
 
+from stablemean import (
+    GroupedResult,
+    RobustMeanResult,
+    Rule,
+    StableMeanWarning,
+    compare_means,
+    robust_mean,
+    robust_mean_by,
+)
 from stablemean._arrays import Index
-from stablemean._backends import Rows
 from stablemean._backends.progress import report
-from stablemean._backends.rule import IMPOSSIBLE_SCORE
 from stablemean._checks import check_probability
 from stablemean._cli import display
-from stablemean._data.companions import as_weights
-from stablemean._estimators.blame import blame
-from stablemean._estimators.compare import compare
-from stablemean._estimators.groups import GroupedResult, estimate_by, for_grouping
-from stablemean._estimators.mean import estimate
+from stablemean._default.rule import INVALID_SCORE
+from stablemean._default.rule_file import as_json
+from stablemean._drafts import write_all
 from stablemean._estimators.options import Options
-from stablemean._estimators.result import StableMeanWarning
 from stablemean._estimators.running import running
 from stablemean._files import Request, Table, read_table
-from stablemean._files.keys import folded, group_rows
-from stablemean._files.write import check_targets, write_all, write_records
+from stablemean._files.interpret import sentinels
+from stablemean._files.roles import split_names
+from stablemean._files.write import check_targets, write_records
 from stablemean._report.summary import Outcome, Summary, Suspect
 from stablemean._report.tables import Origin
 
@@ -40,7 +46,10 @@ class Job:
 
     path: Path
     request: Request
-    options: Options
+    keywords: dict[str, Any]  # Those that the functions take just as they were typed.
+    bounds: Sequence[str]
+    trusted: Sequence[str]
+    rule: Path | None
     baseline: str | None
     level: float
     format: str
@@ -52,11 +61,15 @@ def run(job: Job) -> None:
     check_probability("--level", job.level)
     if job.baseline is not None and job.request.by is None:
         raise ValueError("--baseline names a group, so it needs --by COLUMN.")
+    if "--save-rule" in job.outputs and job.request.by is not None:
+        raise ValueError("--save-rule saves one rule, but with --by each group has its own.")
     check_targets(job.outputs, job.path)
+    request, keywords = _read_options(job)
     with running(progress=sys.stderr.isatty()), warnings.catch_warnings():
         warnings.simplefilter("ignore", StableMeanWarning)  # The notes say the same.
         report("Reading", 0)
-        findings = _estimate(read_table(job.path, job.request), job)
+        table = read_table(job.path, request)
+        findings = _Findings(table, Summary(_estimate(table, job, keywords), job.level))
         report("Writing", 0)
         write_all(
             {path: findings.writer(option, path, job.top) for option, path in job.outputs.items()}
@@ -65,12 +78,55 @@ def run(job: Job) -> None:
     display.show(findings.summary, findings.origin, suspects, job.format)
 
 
+def _read_options(job: Job) -> tuple[Request, dict[str, Any]]:
+    """Return what to read and the functions' keywords, which are checked before any reading."""
+    request, rule = job.request, job.rule and Rule.load(job.rule)
+    missing = sentinels(request, request.decimal)
+    if rule:
+        missing = [value for value in missing if value not in rule.standardizer.invalid.missing]
+    if rule and rule.columns and not request.columns:
+        vector = r"\[\d+\]$" if rule.scale == "shared" else "$"
+        request = replace(request, columns=[re.sub(vector, "", str(name)) for name in rule.columns])
+    known = {"missing_values": missing, "bounds": dict(map(_read_bounds, job.bounds)), "rule": rule}
+    keywords: dict[str, Any] = job.keywords | {
+        name: value for name, value in known.items() if value
+    }
+    Options(**keywords)
+    return request, keywords
+
+
+def _read_bounds(text: str) -> tuple[str, tuple[float | None, float | None]]:
+    name, _, limits = text.rpartition("=")
+    try:
+        low, high = (float(own) if own.strip() else None for own in re.split(r":|,|\.\.", limits))
+    except ValueError:
+        name = ""
+    if not name:
+        raise ValueError(
+            f"--bounds must be like age=0:120, or age=0: for no upper limit: {text!r}."
+        )
+    return name, (low, high)
+
+
+def _estimate(table: Table, job: Job, keywords: dict[str, Any]) -> Outcome:
+    trusted = split_names(job.trusted, table.data.layout.labels or ())
+    keywords = keywords | {"sample_weight": table.weights, "trusted": trusted or None}
+    if table.keys is None:
+        return robust_mean(table.data, **keywords)
+    try:
+        keys = table.keys.cast(pa.large_string())
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        raise ValueError(f"--by needs text, numbers or dates, not {table.keys.type}.") from None
+    if job.baseline is None:
+        return robust_mean_by(table.data, keys, **keywords)
+    return compare_means(table.data, keys, baseline=job.baseline, level=job.level, **keywords)
+
+
 @dataclass(frozen=True)
 class _Findings:
     """A result beside its table. A *record* is any row of the table, totals included."""
 
     table: Table
-    rows: Rows
     summary: Summary
 
     @cached_property
@@ -104,13 +160,18 @@ class _Findings:
             return lambda file: file.write(
                 report(self.summary, self.origin, self.worst(REPORTED_ROWS)).encode()
             )
+        if option == "--save-rule":
+            assert isinstance(whole, RobustMeanResult)
+            return lambda file: file.write(as_json(whole.rule).encode())
+        write = partial(write_records, path=path, table=self.table)
+        if option == "--cleaned":
+            stays, blank = whole._what_stays(self.table.data)
+            blank = blank._replace(rows=self.records[blank.rows])
+            return partial(write, records=self.records[stays], extra={}, blank=blank)
         if option == "--kept":
+            records = self.records[~whole.outliers]
             return partial(
-                write_records,
-                path=path,
-                table=self.table,
-                records=self.records[~whole.outliers],
-                extra={},
+                write, records=records, extra={"line": pa.array(self.table.lines[records])}
             )
         if option == "--flagged":
             found = self._suspects(np.flatnonzero(whole.outliers), with_totals=True)
@@ -123,59 +184,29 @@ class _Findings:
         records = np.array(sorted(found), dtype=np.intp)
         rows = [found[record] for record in records]
         extra = {
+            "line": pa.array(self.table.lines[records]),
             "score": pa.array([row.score for row in rows], pa.float64()),
             "reason": pa.array(
                 [f"{row.reason}: {row.column}" if row.column else row.reason for row in rows],
                 pa.string(),
             ),
         }
-        return partial(write_records, path=path, table=self.table, records=records, extra=extra)
+        return partial(write, records=records, extra=extra)
 
     def _suspects(self, chosen: Index, with_totals: bool = False) -> dict[int, Suspect]:
         """Explain the rows at these ascending positions. The result is keyed by record."""
         whole, lines, found = self.summary.whole, self.table.lines, {}
-        wanted = np.zeros(len(whole.scores), dtype=bool)
-        wanted[chosen] = True
-        for key, result in self.summary.results.items():
-            index = (
-                whole.rows[key][wanted[whole.rows[key]]]
-                if isinstance(whole, GroupedResult)
-                else chosen
+        groups = whole._groups.of_row if isinstance(whole, GroupedResult) else None
+        for row, column, value, reason in zip(*whole.explain(self.table.data, chosen), strict=True):
+            record, flagged = int(self.records[row]), bool(whole.outliers[row])
+            name, key = (
+                self.summary.columns[column],
+                self.summary.keys[0 if groups is None else groups[row]],
             )
-            for row, column, value, reason in zip(
-                *blame(result._rule, self.rows, index), strict=True
-            ):
-                record, flagged = int(self.records[row]), bool(whole.outliers[row])
-                name = self.summary.columns[column]
-                reason = reason if flagged else "not flagged"
-                found[record] = Suspect(
-                    lines[record], whole.scores[row], flagged, reason, name, value, key
-                )
+            reason = reason if flagged else "not flagged"
+            found[record] = Suspect(
+                lines[record], whole.scores[row], flagged, reason, name, value, key
+            )
         for record, reason in self.table.summaries.items() if with_totals else ():
-            found[record] = Suspect(lines[record], IMPOSSIBLE_SCORE, reason=reason)
+            found[record] = Suspect(lines[record], INVALID_SCORE, reason=reason)
         return found
-
-
-def _estimate(table: Table, job: Job) -> _Findings:
-    rows, weights = table.rows, as_weights(table.weights, table.rows.shape[0])
-    outcome: Outcome
-    if table.keys is None:
-        outcome = estimate(rows, table.layout, job.options, weights)
-    else:
-        rows, (members, notes) = for_grouping(rows), group_rows(table.keys)
-        table.notes.extend(notes)
-        arguments = rows, table.layout, job.options, weights, members
-        if job.baseline is None:
-            outcome = estimate_by(*arguments)
-        else:
-            outcome = compare(*arguments, _key(job.baseline, members), job.level)
-    return _Findings(table, rows, Summary(outcome, job.level))
-
-
-def _key(wanted: str, members: Mapping[Hashable, Index]) -> Hashable:
-    """Return the group that the user means, whatever its letter case."""
-    for same in (folded, str.casefold):
-        for key in members:
-            if key is not None and same(str(key)) == same(wanted):
-                return key
-    return wanted

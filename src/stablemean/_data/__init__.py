@@ -1,40 +1,30 @@
 """Turn what users pass into `Rows`, and results back into the same kind of thing."""
 
 import os
-from typing import Any
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
 
 from stablemean._backends import Rows
 from stablemean._data import arrays, frames
 from stablemean._data.layout import Layout, library_of, listing, unwrap
 from stablemean._memory import check_memory
 
-__all__ = ["Layout", "as_rows", "library_of", "listing", "unwrap"]
+__all__ = ["Dataset", "Layout", "as_rows", "library_of", "listing", "rows_like", "unwrap"]
 
 BYTES_PER_ROW = 48  # Its score, weight, reason and flag, and working copies of those.
 BYTES_PER_COLUMN = 160  # Its centre, sums and means, and the leading directions.
 
 
-def as_rows(data: Any) -> tuple[Rows, Layout]:
-    """Check the data and view it as rows, without changing it."""
-    library = library_of(data)
-    if isinstance(data, str | os.PathLike):
-        from stablemean._data.files import from_path
+class Dataset(NamedTuple):
+    """An input that has been recognised. Every function that takes data takes this too."""
 
-        rows, layout = from_path(data)
-    elif library == "dask":
-        rows, layout = (
-            frames if hasattr(data, "map_partitions") and hasattr(data, "index") else arrays
-        ).from_dask(data)
-    elif library == "pandas":
-        rows, layout = frames.from_pandas(data)
-    elif library in ("polars", "pyarrow"):
-        rows, layout = frames.from_arrow(data)
-    elif library == "scipy":
-        rows, layout = arrays.from_sparse(data)
-    elif library == "torch" or (not library and hasattr(data, "__array_namespace__")):
-        rows, layout = arrays.from_device(data)
-    else:
-        rows, layout = arrays.from_numpy(data)
+    rows: Rows
+    layout: Layout
+
+
+def as_rows(data: Any) -> Dataset:
+    """Check the data and view it as rows, without changing it."""
+    rows, layout = _recognise(data)
     n, d = rows.shape
     if not (n and d):
         raise ValueError(f"The data is empty: it has no {'columns' if n else 'rows'}.")
@@ -43,4 +33,43 @@ def as_rows(data: Any) -> tuple[Rows, Layout]:
         f"the scores and means of {n:,} x {d:,}",
         "Average a random sample of the rows, or split them and average each part.",
     )
-    return rows, layout
+    return Dataset(rows, layout)
+
+
+def _recognise(data: Any) -> tuple[Rows, Layout]:
+    library = library_of(data)
+    if isinstance(data, Dataset):
+        return data
+    if isinstance(data, str | os.PathLike):
+        from stablemean._data.files import from_path
+
+        return from_path(data)
+    if library == "dask":
+        return (frames if hasattr(data, "index") else arrays).from_dask(data)
+    if library == "pandas":
+        return frames.from_pandas(data)
+    if library in ("polars", "pyarrow"):
+        return frames.from_arrow(data)
+    if library == "scipy":
+        return arrays.from_sparse(data)
+    if library == "torch" or (not library and hasattr(data, "__array_namespace__")):
+        return arrays.from_device(data)
+    return arrays.from_numpy(data)
+
+
+def rows_like(data: Any, labels: Sequence[Hashable] | None, width: int) -> Dataset:
+    """View data that must have these columns. A frame may have others too, in any order."""
+    if labels is not None and frames.is_frame(data):
+        data = frames.select(data, frames.sources_of(labels, frames.names_of(data)))
+    found = as_rows(data)
+    own = found.layout.labels
+    if found.layout.width != width:
+        raise ValueError(f"The mean has {width:,} columns, but these rows {found.layout.width:,}.")
+    if (
+        labels is not None
+        and own is not None
+        and width > 1
+        and list(map(str, own)) != list(map(str, labels))
+    ):
+        raise ValueError("These rows must have the mean's column names, in the same order.")
+    return found

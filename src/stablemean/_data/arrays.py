@@ -15,9 +15,7 @@ from stablemean._backends.device import DeviceRows, device_precision
 from stablemean._data.layout import Layout, library_of, unsupported
 
 ACCEPTED = "Pass an array, a nested list, a table, or the path of a .npy or Parquet file."
-SMALL_CELLS = (
-    2**20
-)  # A Dask array this small is fetched once, as a sample of a larger one would be.
+SMALL_CELLS = 2**20  # A Dask array this small is fetched once, as a larger one's sample would be.
 
 
 def from_numpy(data: Any) -> tuple[Rows, Layout]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from stablemean._backends import Rows
 from stablemean._backends.array import NpyRows
-from stablemean._backends.tiled import SETTLED_CELLS
+from stablemean._backends.rows import MOST_COPIED_CELLS
 from stablemean._data.arrays import layout_of
 from stablemean._data.frames import check_schema
 from stablemean._data.layout import Layout
@@ -48,10 +48,12 @@ def from_parquet(path: Path, columns: Sequence[str] | None = None) -> tuple[Rows
         columns = [name for name in schema.names if name not in saved_index(schema)]
     check_schema([schema.field(name) for name in columns])
     rows = ParquetRows(path, columns)
-    layout = Layout("pyarrow", len(rows.labels), rows.labels, vectors=all(rows.widths))
+    layout = Layout(
+        "pyarrow", len(rows.labels), rows.labels, scale="shared" if all(rows.widths) else "columns"
+    )
     n, d = rows.shape
     # Blocks of columns cost a pass each, and wide data is described by them.
-    in_memory = n * d > 0 and (n * d <= SETTLED_CELLS or n <= MOST_LOADED_ROWS)
+    in_memory = n * d > 0 and (n * d <= MOST_COPIED_CELLS or n <= MOST_LOADED_ROWS)
     return (rows.take(np.arange(n)) if in_memory else rows), layout
 
 

@@ -1,16 +1,79 @@
 """Tables with labels: pandas, Polars, Arrow and Dask."""
 
+import re
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from stablemean._arrays import Matrix
-from stablemean._backends import ArrayRows, Rows
+from stablemean._arrays import Mask, Matrix
+from stablemean._backends import ArrayRows, CellList, Rows
+from stablemean._checks import check_choice
 from stablemean._data import arrays
-from stablemean._data.layout import Layout, library_of, listing, unsupported
+from stablemean._data.layout import Layout, find_column, library_of, listing, unsupported
 
 NUMERIC_OBJECTS = {"empty", "boolean", "integer", "floating", "mixed-integer-float", "decimal"}
+
+
+def is_frame(data: Any) -> bool:
+    """Say whether this is a pandas, Polars or Arrow table in memory."""
+    return (
+        library_of(data) in ("pandas", "polars", "pyarrow") and len(getattr(data, "shape", ())) == 2
+    )
+
+
+def names_of(frame: Any) -> list[Hashable]:
+    """Return the names of a frame's columns."""
+    return list(frame.column_names if library_of(frame) == "pyarrow" else frame.columns)
+
+
+def sources_of(labels: Sequence[Hashable], names: Sequence[Hashable]) -> list[Hashable]:
+    """Return the columns among `names` that hold these labels. That of "v[3]" is "v"."""
+    known, found = {str(name): name for name in names}, []
+    for label in map(str, labels):
+        source = label if label in known else re.sub(r"\[\d+\]$", "", label)
+        found.append(known[source] if source in known else names[find_column(source, names, "X")])
+    return found
+
+
+def select(frame: Any, names: Sequence[Hashable]) -> Any:
+    """Return these columns of a frame, each once."""
+    if list(names) == names_of(frame):
+        return frame
+    import narwhals.stable.v2 as nw
+
+    wanted, own = dict.fromkeys(names), nw.from_native(frame, eager_only=True)
+    places = {name: j for j, name in enumerate(own.columns)}
+    return own[:, [places[name] for name in wanted]].to_native()
+
+
+def without(data: Any, labels: Sequence[Hashable], kept: Mask, blank: CellList) -> Any:
+    """Return the kept rows of a frame or series, with nulls for the cells under these labels."""
+    import narwhals.stable.v2 as nw
+
+    if library_of(data) == "pyarrow" and not hasattr(data, "itercolumns"):
+        import pyarrow as pa
+
+        data = pa.table(data) if is_frame(data) else pa.chunked_array(data)
+    given = nw.from_native(data, eager_only=True, allow_series=True)
+    frame = given.to_frame() if isinstance(given, nw.Series) else given
+    sources = sources_of(labels, frame.columns) if frame is given else frame.columns * len(labels)
+    for j in np.unique(blank.columns).tolist():
+        column = frame.get_column(sources[j])
+        stays = np.bincount(blank.rows[blank.columns == j], minlength=len(kept)) == 0
+        mask = nw.new_series("", stays, backend=frame.implementation)
+        frame = frame.with_columns(nw.when(mask).then(column).alias(column.name))
+    frame = frame[np.flatnonzero(kept)]
+    return (frame if is_frame(data) else frame[:, 0]).to_native()
+
+
+def as_frame(columns: Mapping[str, Any], backend: Any) -> Any:
+    """Build a frame of the library with this name."""
+    import narwhals.stable.v2 as nw
+
+    check_choice("backend", backend, ["pandas", "polars", "pyarrow"])
+    return nw.from_dict(columns, backend=backend).to_native()
 
 
 def from_pandas(data: Any) -> tuple[Rows, Layout]:
@@ -23,16 +86,14 @@ def from_pandas(data: Any) -> tuple[Rows, Layout]:
     if len(table) and any(isinstance(cell, list | np.ndarray) for cell in table.iloc[0]):
         rows, layout = from_arrow(table)
         return rows, replace(layout, kind="pandas")
-    return ArrayRows(_pandas_values(table)), Layout("pandas", table.shape[1], table.columns, scalar)
+    return ArrayRows(_pandas_values(table)), _pandas_layout(table, scalar)
 
 
 def from_dask(data: Any) -> tuple[Rows, Layout]:
     table = data.to_frame() if data.ndim == 1 else data
     _pandas_values(table._meta_nonempty)
     values = table.map_partitions(_pandas_values, np.float64, meta=np.empty((0, table.shape[1])))
-    return arrays.from_dask(values)[0], Layout(
-        "pandas", table.shape[1], table.columns, data.ndim == 1
-    )
+    return arrays.from_dask(values)[0], _pandas_layout(table, data.ndim == 1)
 
 
 def from_arrow(data: Any) -> tuple[Rows, Layout]:
@@ -55,8 +116,8 @@ def from_arrow(data: Any) -> tuple[Rows, Layout]:
     widths = [arrow.width_of(column) for column in table.columns]
     labels = arrow.labels_of(table.schema.names, widths)
     values = arrow.to_matrix(table, widths)
-    layout = Layout(library, len(labels), labels, single and not any(widths), vectors=all(widths))
-    return ArrayRows(values), layout
+    layout = Layout(library, len(labels), labels, single and not any(widths), scale="columns")
+    return ArrayRows(values), replace(layout, scale="shared") if all(widths) else layout
 
 
 def check_schema(schema: Any) -> None:
@@ -66,6 +127,10 @@ def check_schema(schema: Any) -> None:
     others = [f for f in schema if not (arrow.is_number(f.type) or arrow.is_vector(f.type))]
     names = [f"{f.name!r} ({'text' if 'string' in str(f.type) else f.type})" for f in others]
     _refuse(names, "the numeric columns")
+
+
+def _pandas_layout(table: Any, scalar: bool) -> Layout:
+    return Layout("pandas", table.shape[1], table.columns, scalar, scale="columns")
 
 
 def _pandas_values(table: Any, dtype: Any = None) -> Matrix:

@@ -1,6 +1,8 @@
 """The kind and labels of an input, so that results can take the same form."""
 
 import importlib
+import re
+import unicodedata
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -8,11 +10,10 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from stablemean._arrays import Mask, Vector
+from stablemean._arrays import Vector
 from stablemean._backends.blocks import host
 
-FEW_COLUMNS = 20  # Up to here, an array's columns are taken for measurements in different units.
-NAMES_SHOWN, VALUES_SHOWN = 5, 6
+NAMES_SHOWN, VALUES_SHOWN, COLUMNS_SHOWN = 5, 6, 30
 LIBRARIES = ("numpy", "pandas", "polars", "pyarrow", "scipy", "torch", "dask")
 
 
@@ -25,13 +26,14 @@ class Layout:
     labels: Sequence[Hashable] | None = None
     scalar: bool = False  # The input was one-dimensional.
     dtype: type[np.floating[Any]] = np.float64
-    vectors: bool = False  # Every column of the table holds vectors.
+    scale: Literal["columns", "shared"] | None = None  # As far as the kind of input shows it.
     device: Any = None
 
-    @property
-    def default_scale(self) -> Literal["columns", "shared"]:
-        own_units = self.width <= FEW_COLUMNS if self.labels is None else not self.vectors
-        return "columns" if own_units else "shared"
+    def position(self, column: Hashable, keyword: str) -> int:
+        """Return where the column lies that a keyword names. An array's are named by position."""
+        return find_column(
+            column, range(self.width) if self.labels is None else self.labels, keyword
+        )
 
     def name(self, column: int | np.integer[Any]) -> str:
         """Name a column in a message."""
@@ -44,30 +46,20 @@ class Layout:
         """Name the columns that a mask marks."""
         return listing([self.name(j) for j in np.flatnonzero(columns)])
 
-    def show(self, wrapped: Any, most: int = VALUES_SHOWN) -> str:
+    def show(self, vector: Vector, most: int = VALUES_SHOWN) -> str:
         """Spell out the first of some values per column."""
-        values = [f"{value:.5g}" for value in unwrap(wrapped)[:most]]
+        values = [f"{value:.5g}" for value in vector[:most]]
         if self.labels is not None and not self.scalar:
             values = [f"{self.name(j)}: {value}" for j, value in enumerate(values)]
         return ", ".join(values + ["..."] * (self.width > most))
 
-    def wrap(self, vector: Vector) -> Any:
-        """Return one number per column in the input's kind."""
-        with np.errstate(over="ignore"):
-            return self._labelled(vector.astype(self.dtype))
-
-    def wrap_counts(self, counts: Any) -> Any:
-        """Return one whole number per column, or one for all of them, in the input's kind."""
-        return self._labelled(np.full(self.width, counts, dtype=np.int64))
-
-    def wrap_flags(self, flags: Mask) -> Any:
-        """Return one bool per column in the input's kind."""
-        return self._labelled(flags)
-
-    def _labelled(self, vector: NDArray[Any]) -> Any:
+    def wrap(self, vector: NDArray[Any]) -> Any:
+        """Return one value per column in the input's kind, and floats in its precision."""
+        if vector.dtype.kind == "f":
+            with np.errstate(over="ignore"):
+                vector = vector.astype(self.dtype)
         if self.device is not None:
-            values = vector.reshape(()) if self.scalar else vector
-            return importlib.import_module(self.kind).asarray(values, device=self.device)
+            return self.on_device(vector.reshape(()) if self.scalar else vector)
         if self.scalar:
             return vector[0]
         if self.kind == "numpy" or self.labels is None:
@@ -78,6 +70,29 @@ class Layout:
         if self.kind == "polars":
             return library.DataFrame(vector[None], schema=list(self.labels), orient="row")
         return library.table(list(vector[:, None]), names=list(self.labels))
+
+    def on_device(self, values: NDArray[Any]) -> Any:
+        """Put values where the input was."""
+        if self.device is None:
+            return values
+        return importlib.import_module(self.kind).asarray(values, device=self.device)
+
+
+def find_column(wanted: Hashable, names: Sequence[Hashable], keyword: str) -> int:
+    """Return the position of the column that the user means, whatever its case and spacing."""
+
+    def plain(name: Hashable) -> str:
+        return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", str(name)).casefold()).strip()
+
+    matches = [j for j, name in enumerate(names) if name == wanted]
+    matches = matches or [j for j, name in enumerate(names) if plain(name) == plain(wanted)]
+    if len(matches) != 1:
+        known = listing([repr(name) for name in names], COLUMNS_SHOWN)
+        why = "names several columns" if matches else "is not a column"
+        if keyword.startswith("--") and not matches:
+            raise ValueError(f"{keyword}: there is no column {wanted!r}. The columns are {known}.")
+        raise ValueError(f"{keyword}: {wanted!r} {why}. The columns are {known}.")
+    return matches[0]
 
 
 def unwrap(values: Any) -> NDArray[Any]:

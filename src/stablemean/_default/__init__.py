@@ -1,1 +1,1 @@
-"""The estimators, each written once against `Rows` and `Geometry`."""
+"""The default method: a spectral filter, and a test of each column, that the data calibrate."""

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stablemean._arrays import Index, Mask, Matrix, Vector
+from stablemean._default.tails import Tails, block_edges
 
 MOST_POINTS = 1000  # Of the kept rows and of the others: enough for the eye.
 
@@ -22,6 +23,13 @@ class Map(NamedTuple):
 
     rows: Index
     points: Matrix
+
+
+def profile_of(tails: Tails, series: Index, n: Vector, thresholds: Vector) -> np.ndarray:
+    """Summarise some series of n rows each, closely in their tails, as an array of profiles."""
+    some, k = tails.select(series), block_edges(tails.distances.shape[1])[1:]
+    profiles = map(Profile, some.distances[:, k - 1], some.rows_in(k) / n[:, None], thresholds)
+    return np.fromiter(profiles, dtype=object, count=len(series))
 
 
 def thinned_map(projections: Matrix, kept: Mask) -> Map:

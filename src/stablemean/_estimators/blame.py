@@ -5,9 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from stablemean._arrays import Index, Matrix, Vector
-from stablemean._backends import IMPOSSIBLE, Rows, Rule
+from stablemean._backends import ArrayRows, Block, Rows
+from stablemean._backends.blocks import GroupedBlock
+from stablemean._backends.rows import BLOCK_CELLS
+from stablemean._default.rule import ALONE, FIRST_CUT, KEPT, Rule
+from stablemean._default.scan import Groups, label
 
-BATCH_CELLS = 2**20
+IMPOSSIBLE = 50  # A cell this many times the size of any that could stay is called impossible.
 
 
 class Blame(NamedTuple):
@@ -19,43 +23,48 @@ class Blame(NamedTuple):
     reasons: list[str]
 
 
-def blame(rule: Rule, rows: Rows, index: Index) -> Blame:
+def blame(rule: Rule, rows: Rows, index: Index, groups: Groups | None = None) -> Blame:
     """Explain the rows at these ascending positions."""
     columns, values, reasons = np.zeros(len(index), dtype=np.intp), np.zeros(len(index)), []
-    step = max(1, BATCH_CELLS // rule.width)
+    step = max(1, BLOCK_CELLS // rule.width)
     chosen = rows.take(index) if len(index) else rows  # One pass, where the rows are in a file.
     for start in range(0, len(index), step):
-        batch = slice(start, start + step)
-        taken = chosen.take(np.arange(len(index))[batch])
-        cells = np.hstack(taken.survey(lambda cells, _: cells))
-        why = taken.scan(rule).verdict.reasons
-        columns[batch] = _contributions(rule, cells, why).argmax(axis=1)
+        batch = np.arange(len(index))[start : start + step]
+        cells = chosen.take(batch).to_numpy()
+        columns[batch], words = _explain(rule, cells, groups and groups.take(index[batch]))
         values[batch] = cells[np.arange(len(cells)), columns[batch]]
-        reasons += [_in_words(rule, reason) for reason in why]
+        reasons += words
     return Blame(index, columns, values, reasons)
 
 
-def _contributions(rule: Rule, cells: Matrix, why: Index) -> Matrix:
-    """Return each cell's part in the test that its row failed, or else in its distance."""
-    frame = rule.frame
-    block = frame.standardize(cells, slice(None))
-    parts = np.abs(block.z, dtype=np.float64)
-    for number, cut in enumerate(rule.cuts):
-        terms = block.z[why == number] * cut.axis
-        side = np.sign(terms if cut.radial else terms.sum(axis=1, keepdims=True) - cut.offset)
-        parts[why == number] = terms * side
-    far = np.flatnonzero(why >= len(rule.cuts))
-    parts[far, why[far] - len(rule.cuts)] = np.inf
-    if block.impossible is not None:
-        parts[block.impossible & (why == IMPOSSIBLE)[:, None]] = np.inf
-    return parts
-
-
-def _in_words(rule: Rule, reason: int) -> str:
-    if reason == IMPOSSIBLE:
-        return "impossible value"
-    if reason >= len(rule.cuts):
-        return "far out in its column"
-    if reason < 0:
-        return "among the rows that spread the data most"
-    return "far from the other rows" if rule.cuts[reason].radial else "in a group that stands apart"
+@np.errstate(all="ignore")
+def _explain(rule: Rule, cells: Matrix, groups: Groups | None) -> tuple[Index, list[str]]:
+    """Blame a row's worst bad cell, or else the cell with most part in its cut or its length."""
+    own, why = rule.standardizer, label(ArrayRows(cells), rule, groups).reasons
+    block = Block(cells, slice(0, len(cells)), slice(0, rule.width))
+    block = block if groups is None else GroupedBlock(block, *groups)
+    _, z, _, bad = own(block)
+    parts = np.abs(z, dtype=np.float64) * (1 if rule.trusted is None else ~rule.trusted)
+    words = np.where(why == KEPT, "among the rows that spread the data most", None)  # type: ignore[call-overload]
+    words[why >= ALONE] = "far from the other rows"
+    for reason, cut in enumerate(rule.cuts, FIRST_CUT):
+        if cut.direction is not None:
+            terms = z[why == reason] * cut.direction
+            parts[why == reason] = terms * np.sign(terms.sum(axis=1, keepdims=True) - cut.offset)
+            words[why == reason] = "in a group that stands apart"
+    columns = parts.argmax(axis=1)
+    if bad is not None:
+        centre, is_invalid = (
+            block.per_column(own.centre),
+            own.invalid.are_invalid(cells, block.per_column),
+        )
+        cutoff = (np.inf if own.cutoffs is None else own.cutoffs) * (
+            1 if own.unit is None else block.per_column(own.unit)
+        )
+        excess = np.where(is_invalid, np.inf, np.abs(cells - centre) / cutoff)
+        is_impossible = is_invalid | ~(np.abs(cells) < IMPOSSIBLE * (np.abs(centre) + cutoff))
+        rows = np.flatnonzero(bad.any(axis=1))
+        columns[rows] = np.where(bad, excess, -1)[rows].argmax(axis=1)
+        is_impossible = is_impossible[rows, columns[rows]]
+        words[rows] = np.where(is_impossible, "impossible value", "far out in its column")
+    return columns, words.tolist()

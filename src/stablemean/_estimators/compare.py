@@ -1,38 +1,50 @@
 """`compare_means`: each group's difference from a baseline, as in an A/B test."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from stablemean._arrays import Index, Vector
-from stablemean._backends import Frame, Rows, Rule
 from stablemean._backends.progress import Listener
-from stablemean._checks import check_probability
-from stablemean._data import Layout, listing
-from stablemean._estimators.groups import GroupedResult, estimate_by, first_groups, prepare
-from stablemean._estimators.options import Options
-from stablemean._estimators.result import RobustMeanResult
-from stablemean._estimators.running import running
-from stablemean._stats.interval import Margins, Uncertainty
+from stablemean._checks import Seed, check_probability
+from stablemean._data import Layout, listing, unwrap
+from stablemean._data.keys import folded
+from stablemean._default.rule import Rule
+from stablemean._default.settings import Scale
+from stablemean._estimators.base import Figures, tidy_frame
+from stablemean._estimators.groups import GroupedResult, estimate_by, first_groups
+from stablemean._estimators.options import Bounds, Options
+from stablemean._stats.interval import Margins
+from stablemean.methods._problem import Method
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Difference:
     """One group's mean minus the baseline's. Values per column have the kind of the input.
 
-    Attributes:
-        difference: Between the robust means.
-        interval: Its confidence interval, as (low, high).
-        plain_difference: Between the plain means.
-        plain_interval: The Welch interval of that.
-        significant: Whether `interval` excludes 0.
-        rests_on_removed: Whether the plain means, which keep every row, give another verdict. A
-            treatment can create a real tail, so look at the removed rows before deciding.
-        removed: The input positions of the group's flagged rows.
-        baseline_removed: Those of the baseline's.
-        verdict: All this in a sentence or two.
+    Attributes
+    ----------
+    difference
+        Between the robust means.
+    interval : tuple[Any, Any]
+        Its confidence interval, as (low, high).
+    plain_difference
+        Between the plain means.
+    plain_interval : tuple[Any, Any]
+        The Welch interval of that.
+    significant
+        Whether `interval` excludes 0.
+    rests_on_removed
+        Whether the plain means, which keep every row, give another verdict. A treatment can
+        create a real tail, so look at the removed rows before deciding.
+    removed : numpy.ndarray
+        The input positions of the group's flagged rows.
+    baseline_removed : numpy.ndarray
+        Those of the baseline's.
+    verdict : str
+        All this in a sentence or two.
     """
 
     difference: Any
@@ -53,10 +65,14 @@ class Difference:
 class Comparison(Mapping[Hashable, Difference]):
     """A mapping from the key of each group but the baseline to its difference from that.
 
-    Attributes:
-        baseline: The baseline's key.
-        level: The confidence level of each interval. It is not adjusted for their number.
-        groups: Every group's own result.
+    Attributes
+    ----------
+    baseline : Hashable
+        The baseline's key.
+    level : float
+        The confidence level of each interval. It is not adjusted for their number.
+    groups : GroupedResult
+        Every group's own result.
     """
 
     baseline: Hashable
@@ -73,9 +89,40 @@ class Comparison(Mapping[Hashable, Difference]):
     def __len__(self) -> int:
         return len(self._differences)
 
+    def to_frame(self, *, backend: str | None = None) -> Any:
+        """Return the means and their differences as a table, with a row for each column and group.
+
+        Parameters
+        ----------
+        backend : {"pandas", "polars", "pyarrow"}, optional
+            The table's library. By default it is the input's, and pandas for an array.
+
+        Returns
+        -------
+        data frame
+            That of `groups`, with `difference` and `plain_difference`, each with its `_low` and
+            `_high`, and `rests_on_removed`. The baseline's differences are NaN.
+        """
+        return tidy_frame(self._figures(), self.groups._layout, list(self.groups), backend)
+
+    def _figures(self) -> Figures:
+        figures = self.groups._figures(self.level)
+        names = ["difference", "difference_low", "difference_high"]
+        names += [f"plain_{name}" for name in names]
+        figures |= {name: np.full_like(figures["mean"], np.nan) for name in names}
+        figures["rests_on_removed"] = np.zeros(figures["mean"].shape, dtype=bool)
+        for g, own in enumerate(map(self.get, self.groups)):
+            if own:
+                values = own.difference, *own.interval, own.plain_difference, *own.plain_interval
+                for name, value in zip(names, values, strict=True):
+                    figures[name][g] = unwrap(value)
+                figures["rests_on_removed"][g] = unwrap(own.rests_on_removed)
+        return figures
+
     def __repr__(self) -> str:
         head = f"Differences from {self.baseline!r}, at the {100 * self.level:g}% level"
-        return "\n".join([head, *first_groups(self, lambda key: f"{key!r}: {self[key]}")])
+        lines = first_groups(self, lambda key: f"{key!r}: {self[key]}")
+        return "\n".join([head, *lines, *self.groups.notes])
 
     def _repr_html_(self) -> str:
         from stablemean._report.page import notebook_view
@@ -89,72 +136,88 @@ def compare_means(
     *,
     baseline: Hashable,
     level: float = 0.95,
+    contamination: float | None = None,
+    missing_values: Iterable[float] | None = None,
+    bounds: Bounds | None = None,
+    trusted: Iterable[Hashable] | None = None,
+    scale: Scale | None = None,
     sample_weight: Any = None,
+    rule: Rule | None = None,
+    method: str | Method = "auto",
+    sigma: float | None = None,
+    prefilter: bool | None = None,
+    failure_probability: float | None = None,
+    buckets: int | Literal["auto"] | None = None,
+    rng: Seed = None,
     progress: bool | Listener = False,
-    **options: Any,
 ) -> Comparison:
     """Compare each group's mean with the baseline's, both robustly and plainly.
 
-    Args:
-        X: The rows, as for `robust_mean`.
-        groups: One key per row, or the name of a table's column that holds them.
-        baseline: The key of the group to compare with.
-        level: The confidence level of the intervals.
-        sample_weight: As for `robust_mean`.
-        progress: As for `robust_mean`.
-        **options: The other keywords of `robust_mean`.
+    All the groups get the same cutoffs, found without looking at the group. If those would take
+    over a third of one, each is put on its own centre first, and if need be its own scale.
+
+    Parameters
+    ----------
+    X : array, table or path
+        The rows, as for `robust_mean`. So are the keywords that are not listed here.
+    groups : array or column name
+        One key per row, as for `robust_mean_by`.
+    baseline : hashable
+        The key of the group to compare with.
+    level : float, default 0.95
+        The confidence level of the intervals.
+
+    Returns
+    -------
+    Comparison
+        A mapping from each other group's key to its difference from the baseline.
+
+    Examples
+    --------
+    >>> from stablemean import compare_means
+    >>> spend = [10, 12, 11, 9, 99999, 14, 15, 13, 16, 15]
+    >>> found = compare_means(spend, ["A"] * 5 + ["B"] * 5, baseline="A")["B"]
+    >>> print(found.difference.round(1), found.significant)
+    4.1 True
     """
+    options = Options.among(locals())
     check_probability("level", level)
-    with running(progress):
-        return compare(*prepare(X, groups, sample_weight, options), baseline, level)
+    arms = estimate_by(X, groups, sample_weight, options, progress, lambda k: _find(baseline, k))
+    baseline = _find(baseline, list(arms))
+    base = _side(arms, baseline, level)
+    others = (key for key in arms if key != baseline)
+    differences = {key: _difference(_side(arms, key, level), base, arms._layout) for key in others}
+    return Comparison(baseline, level, arms, differences)
 
 
-def compare(
-    rows: Rows,
-    layout: Layout,
-    options: Options,
-    weights: Vector | None,
-    members: dict[Hashable, Index],
-    baseline: Hashable,
-    level: float,
-) -> Comparison:
-    """Compare the groups, from arguments that have been checked."""
-    if baseline not in members:
-        known = listing([repr(key) for key in members])
+def _find(baseline: Hashable, keys: list[Hashable]) -> Hashable:
+    """Return the key that the user means, whatever its letter case."""
+    same = [key for key in keys if folded(key) == folded(baseline)]
+    same = same or [key for key in keys if isinstance(key, str) and key.swapcase() == baseline]
+    if not same:
+        known = listing([repr(key) for key in keys])
         raise ValueError(f"baseline={baseline!r} is not a group. The groups are {known}.")
-    if len(members) < 2:
+    if len(keys) < 2:
         raise ValueError(f"Every row is in the baseline {baseline!r}: there is nothing to compare.")
-    results = estimate_by(rows, layout, options, weights, members)
-
-    def side(key: Hashable) -> _Side:
-        index, result = members[key], results[key]
-        plain = _plain(rows.take(index), result, None if weights is None else weights[index])
-        return _Side(
-            (result._uncertainty.mean, result._uncertainty.margins(level, skew=1)),
-            (result._uncertainty.mean, result._uncertainty.margins(level, skew=0)),
-            (plain.mean, plain.margins(level, skew=0)),
-            index[result.outliers],
-        )
-
-    base = side(baseline)
-    differences = {key: _difference(side(key), base, layout) for key in members if key != baseline}
-    return Comparison(baseline, level, results, differences)
+    return same[0]
 
 
-@dataclass(frozen=True)
-class _Side:
+class _Side(NamedTuple):
     robust: tuple[Vector, Margins]
     welch: tuple[Vector, Margins]  # The robust mean, with margins made like the plain one's.
     plain: tuple[Vector, Margins]
     removed: Index
 
 
-def _plain(rows: Rows, result: RobustMeanResult, weights: Vector | None) -> Uncertainty:
-    frame = result._rule.frame
-    keep_all = Rule(Frame(frame.centre, frame.unit), result._rule.width)
-    totals = rows.scan(keep_all, weights).totals
-    squared = None if weights is None else rows.scan(keep_all, weights**2).totals
-    return Uncertainty(totals.plain_mean(), frame.units, totals, squared)
+def _side(arms: GroupedResult, key: Hashable, level: float) -> _Side:
+    robust, plain = arms[key]._estimate.uncertainty, arms[key]._estimate.plain_uncertainty
+    assert plain is not None
+    return _Side(
+        (robust.mean, robust.margins(level, skew=1)),
+        (robust.mean, robust.margins(level, skew=0)),
+        (plain.mean, plain.margins(level, skew=0)),
+        arms.rows[key][arms[key].outliers],
+    )
 
 
 @np.errstate(invalid="ignore")  # A plain mean may be infinite.
@@ -194,8 +257,8 @@ def _difference(own: _Side, base: _Side, layout: Layout) -> Difference:
         interval=(layout.wrap(low), layout.wrap(high)),
         plain_difference=layout.wrap(plain),
         plain_interval=(layout.wrap(plain_low), layout.wrap(plain_high)),
-        significant=layout.wrap_flags(sign != 0),
-        rests_on_removed=layout.wrap_flags(rests),
+        significant=layout.wrap(sign != 0),
+        rests_on_removed=layout.wrap(rests),
         removed=own.removed,
         baseline_removed=base.removed,
         verdict=verdict[0].upper() + verdict[1:],

@@ -3,22 +3,25 @@
 import logging
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from stablemean._arrays import HUGE, Mask, Vector, middle, ratio
-from stablemean._backends import Frame
 from stablemean._backends.array import precision
 from stablemean._backends.layers import LayerRows
-from stablemean._backends.rule import IMPOSSIBLE_SCORE
-from stablemean._checks import check_number
+from stablemean._checks import Seed, check_number
 from stablemean._data import Layout, listing
 from stablemean._data.updates import Update, as_counts, sort_out
-from stablemean._estimators.mean import concern_of, estimate
+from stablemean._default.rule import INVALID_SCORE
+from stablemean._estimators.estimate import Task, estimate
+from stablemean._estimators.mean import concern_of
 from stablemean._estimators.options import Options
+from stablemean._estimators.result import RobustMeanResult
 from stablemean._estimators.running import running
+from stablemean._linalg import StandardRows
+from stablemean.methods._problem import Method
 
 logger = logging.getLogger("stablemean")
 
@@ -32,14 +35,22 @@ CONTAMINATION = 0.3  # So that one client in three or four can go.
 class AggregateResult:
     """The clients' mean, and what became of each.
 
-    Attributes:
-        mean: Has the structure, types and devices of `reference`, or of a usual client's update.
-        weights: One per client, summing to 1 unless every client was excluded.
-        scores: One per client, higher is worse. Above 1 exactly for the excluded.
-        outliers: Whether each client was excluded.
-        reasons: Why, by the client's position.
-        clipped: Whether each client's update was shortened before it was averaged.
-        notes: Anything that needs a decision, such as a separate group that exceeds the budget.
+    Attributes
+    ----------
+    mean
+        Has the structure, types and devices of `reference`, or of a usual client's update.
+    weights : numpy.ndarray
+        One per client, summing to 1 unless every client was excluded.
+    scores : numpy.ndarray
+        One per client, higher is worse. Above 1 exactly for the excluded.
+    outliers : numpy.ndarray
+        Whether each client was excluded.
+    reasons : dict[int, str]
+        Why, by the client's position.
+    clipped : numpy.ndarray
+        Whether each client's update was shortened before it was averaged.
+    notes : tuple[str, ...]
+        Anything that needs a decision, such as a separate group that exceeds the budget.
     """
 
     mean: Any
@@ -69,7 +80,12 @@ def aggregate_updates(
     *,
     clip: float | None = CLIP,
     contamination: float = CONTAMINATION,
-    **options: Any,
+    method: str | Method = "auto",
+    sigma: float | None = None,
+    prefilter: bool | None = None,
+    failure_probability: float | None = None,
+    buckets: int | Literal["auto"] | None = None,
+    rng: Seed = None,
 ) -> AggregateResult:
     """Average federated clients' models or updates, judging all their layers together.
 
@@ -77,19 +93,26 @@ def aggregate_updates(
     that is not finite, or if it stands apart. Integer layers, such as counters, play no part in
     that, and get the kept clients' median.
 
-    Args:
-        updates: For each client, a list or dict of NumPy or PyTorch arrays.
-        counts: Each client's number of examples, by which it is weighted. No count is believed
-            beyond four times the median. If all are 0, or all but a share `contamination`, the
-            weights are equal.
-        reference: The global model that the clients started from. Clients are then judged by their
-            difference from it, and if none is usable, the mean is this model.
-        clip: With `reference`, differences longer than this many times the median length are
-            shortened to that, and judged again. None turns this off.
-        contamination: The largest share of the clients that may be hostile.
-        **options: Other keywords of `robust_mean`, such as `method`.
+    Parameters
+    ----------
+    updates : list
+        For each client, a list or dict of NumPy or PyTorch arrays.
+    counts : array_like, optional
+        Each client's number of examples, by which it is weighted. No count is believed beyond
+        four times the median. If all are 0, or all but a share `contamination`, the weights are
+        equal.
+    reference
+        The global model that the clients started from. Clients are then judged by their
+        difference from it, and if none is usable, the mean is this model.
+    clip : float, optional
+        With `reference`, differences longer than this many times the median length are
+        shortened to that, and judged again. None turns this off.
+    contamination : float
+        The largest share of the clients that may be hostile.
+    **options
+        Other keywords of `robust_mean`, such as `method`.
     """
-    checked = Options(contamination=contamination, scale="shared", **options)
+    checked = Options.among(locals())
     if clip is not None:
         check_number("clip", clip, least=1)
     if isinstance(updates, dict | str) or not len(updates):
@@ -102,7 +125,7 @@ def aggregate_updates(
     for i in np.flatnonzero(np.isnan(claimed)).tolist():
         reasons.setdefault(i, "its count of examples is missing, negative or not finite")
     clients = np.array([i for i in usable if i not in reasons], dtype=np.intp)
-    weights, scores, clipped = np.zeros(n), np.full(n, IMPOSSIBLE_SCORE), np.zeros(n, dtype=bool)
+    weights, scores, clipped = np.zeros(n), np.full(n, INVALID_SCORE), np.zeros(n, dtype=bool)
     scores[clients], notes = 0, list[str]()
     claimed[clients] = credible(claimed[clients], contamination)
     clients = clients[claimed[clients] > 0]  # One without examples has nothing to be judged on.
@@ -158,9 +181,14 @@ def _average(
     out. Only an update whose count explains its length is shortened before it is judged.
     """
     n, d = rows.shape
-    layout, early, late = Layout("numpy", d), np.ones(n), np.ones(n)
+    layout, early, late = Layout("numpy", d, scale="shared"), np.ones(n), np.ones(n)
+
+    def average(rows: LayerRows, options: Options, counts: Vector) -> RobustMeanResult:
+        settings = replace(options.settings(layout, len(counts)), finds_codes=False)
+        return RobustMeanResult(estimate(Task(rows, options, settings, counts)), layout)
+
     if clip is not None:
-        lengths = np.sqrt(rows.squared_norms(Frame(np.zeros(d, dtype=rows.dtype))))
+        lengths = np.sqrt(StandardRows(rows, None).squared_norms(), dtype=float).clip(max=HUGE)
         usual, effort = _lower_median(lengths), ratio(counts, _lower_median(counts))
         long, excess = lengths > clip * usual, ratio(lengths, usual)
         explained = long & (excess / clip <= effort) & (effort <= MOST_EFFORT * excess)
@@ -168,7 +196,7 @@ def _average(
         late = np.where(long & ~explained, ratio(clip * usual, lengths) * (lengths < HUGE), early)
 
     first = replace(rows, factors=early) if (early < 1).any() else rows
-    result = estimate(first, layout, options, capped(counts))
+    result = average(first, options, capped(counts))
     weights, scores, kept = result.weights, result.scores, np.flatnonzero(~result.outliers)
     if (late < early)[kept].any():
         spare = max(options.share(n) * n - (n - len(kept)), 0) / len(kept)
@@ -176,9 +204,9 @@ def _average(
             replace(rows, factors=late).take(kept),
             replace(options, contamination=spare),
         )
-        result = estimate(rest, layout, rest_options, capped(counts)[kept])
+        result = average(rest, rest_options, capped(counts)[kept])
         weights[kept], scores[kept] = result.weights, result.scores
-    if concern := concern_of(result):
+    if concern := concern_of(result._estimate, layout):
         logger.warning("Among the clients' updates: %s", concern)
         notes.append(concern)
     return result.mean, weights, scores, (late < 1) & (scores <= 1)

@@ -1,56 +1,73 @@
 """`robust_mean_by`: one robust mean for each group of rows."""
 
 import warnings
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from functools import cached_property
 from itertools import islice
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from stablemean._arrays import Index, Mask, Vector
-from stablemean._backends import Rows
-from stablemean._backends.progress import Listener, listening, report
-from stablemean._checks import check_count, generator
-from stablemean._data import Layout, as_rows, listing
-from stablemean._data.companions import as_groups, as_weights, detach
-from stablemean._default.default import Fit
-from stablemean._default.pooling import fit_pooled
-from stablemean._estimators.mean import concern_of, estimate
-from stablemean._estimators.options import Options
-from stablemean._estimators.result import RobustMeanResult, StableMeanWarning
+from stablemean._arrays import Index
+from stablemean._backends.progress import Listener
+from stablemean._checks import Seed, check_count
+from stablemean._data import Layout, listing
+from stablemean._data.companions import detach
+from stablemean._data.keys import as_keys, folded
+from stablemean._default.rule import Rule
+from stablemean._default.scan import Groups
+from stablemean._default.settings import Scale
+from stablemean._estimators.base import BaseResult, Part, StableMeanWarning
+from stablemean._estimators.by_group import are_classes, estimate_groups
+from stablemean._estimators.estimate import Estimate
+from stablemean._estimators.mean import concern_of, prepare
+from stablemean._estimators.notes import Note, Topic, notes_on_cells, notes_on_groups
+from stablemean._estimators.options import Bounds, Options
+from stablemean._estimators.result import RobustMeanResult
 from stablemean._estimators.running import running
-from stablemean._memory import check_memory
+from stablemean.methods._problem import Method
 
 GROUPS_SHOWN = 10
-POOLED_BYTES = 16  # For each cell: its standardised copy, and the blocks that this is made from.
 NOT_A_CLEAN_BILL = "Unflagged rows may still be wrong: review() lists the worst, flagged or not."
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class GroupedResult(Mapping[Hashable, RobustMeanResult]):
+class GroupedResult(BaseResult, Mapping[Hashable, RobustMeanResult]):
     """A mapping from each group's key to its result. Rows with a missing key are the group None.
 
-    Attributes:
-        rows: Each group's positions in the input.
-        scores: Every row's score, in input order. Scores are comparable between groups.
-        outliers: Whether each row was flagged, in input order.
+    Its own `scores`, `outliers` and `dropped_cells` are by position in the whole input, and scores
+    are comparable between groups.
     """
 
-    rows: Mapping[Hashable, Index]
-    scores: Vector
-    outliers: Mask
-    _results: dict[Hashable, RobustMeanResult]
-    _pooled: Fit | None
+    def __init__(
+        self,
+        parts: list[Part],
+        keys: list[Hashable],
+        groups: Groups,
+        layout: Layout,
+        on_input: list[Note],
+        are_classes: bool,
+    ) -> None:
+        self._parts, self._keys, self._groups, self._layout = parts, keys, groups, layout
+        self._on_input, self._are_classes = on_input, are_classes
+        self._results: dict[int, RobustMeanResult] = {}
 
     def __getitem__(self, key: Hashable) -> RobustMeanResult:
-        return self._results[key]
+        if (g := self._places.get(folded(key))) is None:
+            raise KeyError(key)
+        if g not in self._results:
+            self._results[g] = RobustMeanResult(self._estimate_of(g), self._layout)
+        return self._results[g]
 
     def __iter__(self) -> Iterator[Hashable]:
-        return iter(self._results)
+        return iter(self._keys)
 
     def __len__(self) -> int:
-        return len(self._results)
+        return len(self._keys)
+
+    @cached_property
+    def rows(self) -> Mapping[Hashable, Index]:
+        """Each group's positions in the input."""
+        return dict(zip(self._keys, self._groups.members(), strict=True))
 
     def review(self, count: int = 20) -> Index:
         """Return the input positions of the `count` worst rows overall, worst first."""
@@ -65,19 +82,48 @@ class GroupedResult(Mapping[Hashable, RobustMeanResult]):
             for key, index in self.rows.items()
         }
 
+    @cached_property
+    def _places(self) -> dict[Hashable, int]:
+        return {folded(key): g for g, key in enumerate(self._keys)}
+
+    @cached_property
+    def _dropped_by_group(self) -> list[Index]:
+        return self._groups.take(self._parts[0].estimate.labels.dropped.rows).members()
+
+    def _estimate_of(self, g: int) -> Estimate:
+        if self._parts[0].groups is None:
+            return self._parts[g].estimate
+        rows, cells = self.rows[self._keys[g]], self._dropped_by_group[g]
+        return self._parts[0].estimate.of_group(g, rows, cells)
+
+    def _remarkable(self) -> dict[Hashable, Estimate]:
+        """Return the estimates of the groups that might have notes of their own."""
+        found, _, groups = self._parts[0]
+        chosen = np.full(len(self), groups is None)
+        if groups is not None:
+            chosen |= (found.rescued | np.isnan(found.uncertainty.mean)).any(axis=1)
+            if found.separate:
+                chosen[groups.of_row[found.separate.rows]] = True
+            if found.sample_weights is not None:
+                chosen[groups.of_row[found.trust == 0]] = True
+        return {self._keys[g]: self._estimate_of(g) for g in np.flatnonzero(chosen).tolist()}
+
+    @cached_property
+    def _notes(self) -> list[Note]:  # type: ignore[override]
+        on_cells = notes_on_cells([part.estimate for part in self._parts], self._layout)
+        return [*notes_on_groups(self._remarkable(), self._layout), *on_cells, *self._on_input]
+
+    def _group_keys(self) -> list[Hashable]:
+        return self._keys
+
     def __repr__(self) -> str:
         def describe(key: Hashable) -> str:
             result = self[key]
             counts = f"{len(result.outliers):,} rows, {result.outliers.sum():,} flagged"
-            return f"{key!r} ({counts}): {result._layout.show(result.mean)}"
+            return f"{key!r} ({counts}): {self._layout.show(result._estimate.uncertainty.mean)}"
 
         head = f"Robust means of {len(self):,} groups: {self.outliers.sum():,} rows flagged"
-        return "\n".join([head, *first_groups(self, describe), NOT_A_CLEAN_BILL])
-
-    def _repr_html_(self) -> str:
-        from stablemean._report.page import notebook_view
-
-        return notebook_view(self)
+        return "\n".join([head, *first_groups(self, describe), *self.notes, NOT_A_CLEAN_BILL])
 
 
 def first_groups(keys: Collection[Hashable], describe: Callable[[Hashable], str]) -> list[str]:
@@ -92,69 +138,79 @@ def robust_mean_by(
     X: Any,
     groups: Any,
     *,
+    contamination: float | None = None,
+    missing_values: Iterable[float] | None = None,
+    bounds: Bounds | None = None,
+    trusted: Iterable[Hashable] | None = None,
+    scale: Scale | None = None,
     sample_weight: Any = None,
+    rule: Rule | None = None,
+    method: str | Method = "auto",
+    sigma: float | None = None,
+    prefilter: bool | None = None,
+    failure_probability: float | None = None,
+    buckets: int | Literal["auto"] | None = None,
+    rng: Seed = None,
     progress: bool | Listener = False,
-    **options: Any,
 ) -> GroupedResult:
     """Estimate the mean of each group of rows.
 
-    In a table, each group is centred and scaled by itself and the cuts are found on all the rows
-    together, so that small groups are treated like large ones. Classes of vectors (a shared scale)
-    are judged one by one.
+    In a table, each group is put on its own centre and scale, and the cuts are found on all the
+    rows together, so that small groups are treated like large ones. Classes of vectors are judged
+    one by one: those are list columns, arrays of 32 columns or more, and `scale="shared"`.
 
-    Args:
-        X: The rows, as for `robust_mean`.
-        groups: One key per row, or the name of a table's column that holds them.
-        sample_weight: As for `robust_mean`.
-        progress: As for `robust_mean`.
-        **options: The other keywords of `robust_mean`.
+    Parameters
+    ----------
+    X : array, table or path
+        The rows, as for `robust_mean`. So are all the keywords.
+    groups : array or column name
+        One key per row. Keys that differ only in letter case or spacing are one, but for single
+        letters.
+
+    Returns
+    -------
+    GroupedResult
+        A mapping from each key to its group's result.
+
+    Examples
+    --------
+    >>> from stablemean import robust_mean_by
+    >>> prices = [2.1, 1.9, 2.0, 2.2, 1.8, 950, 900, 1100, 1000, 1050, 950]
+    >>> result = robust_mean_by(prices, ["pen"] * 6 + ["laptop"] * 5)
+    >>> print(result["pen"].mean.round(2), result["laptop"].mean.round(2))
+    2.0 1000.0
     """
-    with running(progress):
-        return estimate_by(*prepare(X, groups, sample_weight, options))
-
-
-def prepare(
-    X: Any, groups: Any, sample_weight: Any, keywords: dict[str, Any]
-) -> tuple[Rows, Layout, Options, Vector | None, dict[Hashable, Index]]:
-    """Check the arguments of a grouped estimate."""
-    options = Options(**keywords)
-    X, groups = detach(X, groups, "groups")
-    X, sample_weight = detach(X, sample_weight, "sample_weight")
-    rows, layout = as_rows(X)
-    n = rows.shape[0]
-    return for_grouping(rows), layout, options, as_weights(sample_weight, n), as_groups(groups, n)
-
-
-def for_grouping(rows: Rows) -> Rows:
-    """Load rows that can only be read from start to end, or each group would cost a pass."""
-    return rows.take(np.arange(rows.shape[0])) if getattr(rows, "sequential", False) else rows
+    return estimate_by(X, groups, sample_weight, Options.among(locals()), progress)
 
 
 def estimate_by(
-    rows: Rows,
-    layout: Layout,
+    X: Any,
+    groups: Any,
+    sample_weight: Any,
     options: Options,
-    weights: Vector | None,
-    members: dict[Hashable, Index],
+    progress: bool | Listener,
+    check_arms: Callable[[list[Hashable]], object] | None = None,
 ) -> GroupedResult:
-    """Estimate each group's mean from arguments that have been checked."""
-    n, rng = rows.shape[0], generator(options.rng)
-    pooled, fits = None, list[Fit | None]([None] * len(members))
-    results, scores, outliers = {}, np.empty(n), np.empty(n, dtype=bool)
-    if options.scale_for(layout) == "columns" and options.default_cuts and not options.buckets:
-        check_memory(POOLED_BYTES * n * layout.width, "a table whose groups are cleaned together")
-        pooled, fits[:] = fit_pooled(rows, list(members.values()), options.share(n), rng)
-    each = replace(options, rng=rng)
-    for (key, index), fit in zip(members.items(), fits, strict=True):
-        with listening(None):
-            own_weights = None if weights is None else weights[index]
-            results[key] = result = estimate(rows.take(index), layout, each, own_weights, fit)
-        scores[index], outliers[index] = result.scores, result.outliers
-        report("Averaging groups", len(results) / len(members))
+    """Estimate each group's mean. With `check_arms`, they are the arms of an experiment."""
+    X, groups = detach(X, groups, "groups")
+    task, layout, notes = prepare(X, sample_weight, options)
+    keys, of_row, respelt = as_keys(groups, task.rows.shape[0])
+    if respelt:
+        notes.append(Note(Topic.RESPELT_KEYS, {"keys": listing([repr(key) for key in respelt])}))
+    if check_arms:
+        check_arms(keys)
+    numbered = Groups(of_row, len(keys))
+    task = task._replace(groups=numbered, with_plain_interval=bool(check_arms))
+    with running(progress):
+        parts = estimate_groups(task, as_arms=bool(check_arms))
+    result = GroupedResult(parts, keys, numbered, layout, notes, are_classes(task))
 
-    concerns = {key: concern for key, result in results.items() if (concern := concern_of(result))}
-    if concerns:
-        where = listing([repr(key) for key in concerns])
-        message = f"Look at the groups with these keys: {where}. {next(iter(concerns.values()))}"
-        warnings.warn(message, StableMeanWarning, stacklevel=3)
-    return GroupedResult(members, scores, outliers, results, pooled)
+    if (
+        any(concern_of(own, layout) for own, rows, _ in parts if rows is not None)
+        or parts[0].estimate.separate
+    ):
+        found = {key: concern_of(own, layout) for key, own in result._remarkable().items()}
+        concerns = {repr(key): concern for key, concern in found.items() if concern}
+        message = f"Look at the groups with these keys: {listing(list(concerns))}. "
+        warnings.warn(message + next(iter(concerns.values())), StableMeanWarning, stacklevel=3)
+    return result

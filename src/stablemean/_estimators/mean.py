@@ -1,140 +1,136 @@
 """`robust_mean`: check the input, run a method, and report what it did."""
 
 import warnings
-from dataclasses import replace
+from collections.abc import Hashable, Iterable
 from typing import Any, Literal
 
-import numpy as np
-
-from stablemean._arrays import Vector
-from stablemean._backends import KEPT, Rows
 from stablemean._backends.progress import Listener
-from stablemean._checks import Seed, generator
-from stablemean._data import Layout, as_rows
+from stablemean._checks import Seed
+from stablemean._data import Layout, as_rows, rows_like
 from stablemean._data.companions import as_weights, detach
-from stablemean._default.default import Fit
-from stablemean._default.sampling import fit_and_scan
-from stablemean._estimators.assemble import Work, assemble
-from stablemean._estimators.bucketed import median_of_means
-from stablemean._estimators.options import Options, Scale
-from stablemean._estimators.result import RobustMeanResult, StableMeanWarning
+from stablemean._default.rule import Rule
+from stablemean._default.settings import Scale
+from stablemean._estimators.base import StableMeanWarning
+from stablemean._estimators.estimate import Estimate, Task, estimate
+from stablemean._estimators.notes import Note, Topic, notes_on_means
+from stablemean._estimators.options import Bounds, Options
+from stablemean._estimators.result import RobustMeanResult
 from stablemean._estimators.running import running
 from stablemean._status import Status
-from stablemean.methods._named import plain_rule, prune_reach, weigh
-from stablemean.methods._problem import Method, Problem
+from stablemean.methods._problem import Method
 
 
 def robust_mean(
     X: Any,
     *,
     contamination: float | None = None,
+    missing_values: Iterable[float] | None = None,
+    bounds: Bounds | None = None,
+    trusted: Iterable[Hashable] | None = None,
+    scale: Scale | None = None,
+    sample_weight: Any = None,
+    rule: Rule | None = None,
     method: str | Method = "auto",
     sigma: float | None = None,
     prefilter: bool | None = None,
     failure_probability: float | None = None,
     buckets: int | Literal["auto"] | None = None,
-    scale: Scale | None = None,
-    sample_weight: Any = None,
     rng: Seed = None,
     progress: bool | Listener = False,
 ) -> RobustMeanResult:
-    """Estimate the mean of the rows of `X`, some of which may be bad.
+    """Estimate the mean of the rows of `X`, some of whose rows or cells may be bad.
 
-    Args:
-        X: One row per observation: a NumPy array or nested list; a pandas, Polars or Arrow table;
-            a SciPy sparse matrix; a tensor; a Dask array or data frame; or the path of a .npy or
-            Parquet file. NaN, None, nulls and masked cells are left out of their column.
-        contamination: The largest share of rows that may be bad, below 0.5. For the default method
-            it is a bound, never a quota, and 0.2 is assumed without it. The other methods need it.
-        method: "auto", "filter", "universal_filter", "que", "gradient_descent" or "convex", or an
-            object from `stablemean.methods`.
-        sigma: A known bound on the clean population's deviation in any direction. Filtering goes
-            on until the rows respect it, and no longer. It implies a shared scale.
-        prefilter: Whether the default's cuts run before a named method. They do unless `sigma` is
-            given, and then only rows that are certainly bad go first. False gives the algorithm
-            as published.
-        failure_probability: Alone, it adds ln(1 / failure_probability) / n to the share filtered
-            (Prop. 1.5). With `buckets="auto"`, it sets their number.
-        buckets: Average the rows in this many random buckets first (Prop. 1.6), or "auto". Rows
-            share their bucket's weight and score.
-        scale: "columns" if each column has its own unit, which is the default for tables and for
-            arrays of up to 20 columns. "shared" if the rows are vectors in one space.
-        sample_weight: Survey weights or counts, one per row, or the name of a table's column that
-            holds them. Rows are judged alike, and the means and intervals are weighted.
-        rng: A seed or generator for sampling. Without one, equal input gives equal output.
-        progress: True draws a bar for long runs. A function is called with the name of the
-            current pass and the share of it that is done.
+    Parameters
+    ----------
+    X : array, table or path
+        One row per observation: a NumPy array or nested list; a pandas, Polars or Arrow table; a
+        SciPy sparse matrix; a tensor; a Dask array or data frame; or the path of a .npy or Parquet
+        file. NaN, None, nulls and masked cells are left out of their column.
+    contamination : float, optional
+        The largest share of the rows, or of one column's cells, that may be bad. It is below 0.5.
+        For the default method it is a bound, never a quota, and 0.2 is assumed without it. The
+        other methods need it.
+    missing_values : list of float, optional
+        Numbers that stand for a missing cell, in any column.
+    bounds : dict, optional
+        The least and the greatest possible value of some columns, as in `{"age": (0, 120)}`, with
+        None for no limit. Cells outside them go, however many. An array's columns are named by
+        position.
+    trusted : list, optional
+        Columns whose finite cells are never judged. They go only with a row that is bad in others.
+    scale : {"columns", "shared"}, optional
+        "columns" if each column has its own unit, as in a table. "shared" if each row is a vector
+        in one space, which stays or goes whole. By default an array's columns share a unit if their
+        spreads are alike, and its cells are judged either way.
+    sample_weight : array or column name, optional
+        Survey weights or counts, one per row. Rows are judged alike, and the means and intervals
+        are weighted. A row whose weight is missing counts for nothing.
+    rule : Rule, optional
+        Apply this rule, from another result or a file, in place of fitting one.
+    method : str or object from `stablemean.methods`, default "auto"
+        "auto", "filter", "universal_filter", "que", "gradient_descent" or "convex".
+    sigma : float, optional
+        A known bound on the clean population's deviation in any direction. After any cuts of the
+        default, filtering goes on until the rows respect it. It implies a shared scale.
+    prefilter : bool, optional
+        Whether the default's cuts run before a named method. They do unless `sigma` is given, and
+        then only rows that are certainly bad go first. False gives the algorithm as published.
+    failure_probability : float, optional
+        Alone, it adds ln(1 / failure_probability) / n to the share filtered (Prop. 1.5). With
+        `buckets="auto"`, it sets their number.
+    buckets : int or "auto", optional
+        Average the rows in this many random buckets first (Prop. 1.6). Rows share their bucket's
+        weight and score.
+    rng : int or numpy.random.Generator, optional
+        The source of any sampling. Without one, equal input gives equal output.
+    progress : bool or callable, default False
+        True draws a bar for long runs. A function is called with the name of the current pass and
+        the share of it that is done.
 
-    Returns:
+    Returns
+    -------
+    RobustMeanResult
         The mean, with each row's weight and score, and an account of what was removed.
 
-    Warns:
-        StableMeanWarning: If a clearly separate group of rows exceeds the budget, or the rows
-            cannot be brought within `sigma`.
+    Warns
+    -----
+    StableMeanWarning
+        If a clearly separate group of rows exceeds the budget, or the rows cannot be brought
+        within `sigma`.
+
+    Examples
+    --------
+    >>> from stablemean import robust_mean
+    >>> result = robust_mean([[10, 1.5], [12, 1.7], [11, -999], [9000, 1.6], [11, 1.6]])
+    >>> result.mean.round(2).tolist()
+    [11.0, 1.6]
+    >>> result.dropped_cells.tolist()
+    [[2, 1], [3, 0]]
     """
-    options = Options(
-        contamination=contamination,
-        method=method,
-        sigma=sigma,
-        prefilter=prefilter,
-        failure_probability=failure_probability,
-        buckets=buckets,
-        scale=scale,
-        rng=rng,
-    )
-    X, sample_weight = detach(X, sample_weight, "sample_weight")
-    rows, layout = as_rows(X)
+    task, layout, notes = prepare(X, sample_weight, Options.among(locals()))
     with running(progress):
-        result = estimate(rows, layout, options, as_weights(sample_weight, rows.shape[0]))
-    if concern := concern_of(result):
+        found = estimate(task)
+    if concern := concern_of(found, layout):
         warnings.warn(concern, StableMeanWarning, stacklevel=2)
-    return result
+    return RobustMeanResult(found, layout, notes)
 
 
-def concern_of(result: RobustMeanResult) -> str | None:
-    """Return what the user must be warned of, if anything."""
-    if result.status is Status.GROUP_KEPT:
-        return result.notes[0]
-    return (
-        result.status.message if result.status in (Status.REFUTED, Status.BOUND_NOT_MET) else None
+def prepare(X: Any, sample_weight: Any, options: Options) -> tuple[Task, Layout, list[Note]]:
+    """Check the data and its weights. Return also the notes on them."""
+    X, sample_weight = detach(X, sample_weight, "sample_weight")
+    rule = options.rule
+    rows, layout = as_rows(X) if rule is None else rows_like(X, rule.columns, rule.width)
+    weights, blank = as_weights(sample_weight, rows.shape[0])
+    notes = (
+        [Note(Topic.BLANK_WEIGHTS, {"count": len(blank), "row": blank[0]})] if len(blank) else []
     )
+    notes += [] if weights is None else [Note(Topic.SURVEY_WEIGHTS)]
+    return Task(rows, options, options.settings(layout, rows.shape[0]), weights), layout, notes
 
 
-def estimate(
-    rows: Rows, layout: Layout, options: Options, weights: Vector | None, fit: Fit | None = None
-) -> RobustMeanResult:
-    """Estimate the mean of rows that have been checked. `fit` replaces the default's own."""
-    if options.buckets is not None:
-        return median_of_means(estimate, rows, layout, options, weights)
-    (n, d), method, rng = rows.shape, options.weigher, generator(options.rng)
-    share, scale = options.share(n), options.scale_for(layout)
-    if method:
-        method.check_size(n, d)
-
-    if options.default_cuts and fit is None:
-        fit, scan = fit_and_scan(rows, share, scale == "shared", rng, weights)
-    else:
-        fit = fit or _prune(rows, options, share, scale == "shared")
-        scan = rows.scan(fit.rule, weights)
-    work = Work(rows, layout, scale, weights, share, options.sigma, fit, scan)
-
-    kept = scan.verdict.reasons == KEPT
-    if method and kept.any():
-        frame = fit.rule.frame
-        sigma = options.sigma and options.sigma / float(frame.units[0])
-        problem = Problem(rows, frame, kept.astype(np.float64), share, sigma, rng)
-        lossless = not options.default_cuts or bool(kept.all())
-        work = replace(work, weighing=weigh(method, problem, scan.verdict, lossless))
-    return assemble(work)
-
-
-def _prune(rows: Rows, options: Options, share: float, shared: bool) -> Fit:
-    """Remove only what is certainly bad: infinite rows, and those that `sigma` rules out."""
-    rule = plain_rule(rows, shared)
-    if options.sigma is not None and options.prefilter is None:
-        pruning = replace(
-            rule, reach=prune_reach(options.sigma, share, *rows.shape) / rule.frame.units
-        )
-        if (rows.scan(pruning).verdict.reasons == KEPT).any():  # Else the filter must refute sigma.
-            rule = pruning
-    return Fit(rule)
+def concern_of(found: Estimate, layout: Layout) -> str | None:
+    """Return what the user must be warned of, if anything."""
+    if found.separate:
+        return notes_on_means(found, layout)[0].text()
+    status = found.weighing and found.weighing.status
+    return status.message if status in (Status.REFUTED, Status.BOUND_NOT_MET) else None

@@ -1,24 +1,32 @@
 """Check the keywords of an estimate."""
 
 import math
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, fields
+from typing import Any, Literal
 
+import numpy as np
+
+from stablemean._arrays import Matrix
 from stablemean._checks import (
     Seed,
     check_choice,
     check_count,
+    check_number,
     check_positive,
     check_probability,
     check_share,
     generator,
 )
 from stablemean._data import Layout
+from stablemean._default.rule import Rule
+from stablemean._default.settings import Scale, Settings
+from stablemean._linalg import InvalidValues
 from stablemean.methods._lecture import Filter
 from stablemean.methods._named import METHODS
 from stablemean.methods._problem import Method
 
-Scale = Literal["columns", "shared"]
+Bounds = Mapping[Hashable, tuple[float | None, float | None]]
 
 ASSUMED_CONTAMINATION = 0.2  # Larger groups are far more often natural than bad.
 
@@ -34,7 +42,16 @@ class Options:
     failure_probability: float | None = None
     buckets: int | Literal["auto"] | None = None
     scale: Scale | None = None
+    missing_values: Iterable[float] | None = None
+    bounds: Bounds | None = None
+    trusted: Iterable[Hashable] | None = None
+    rule: Rule | None = None
     rng: Seed = None
+
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any]) -> "Options":
+        """Pick the options from the arguments of a function."""
+        return cls(**{name: arguments[name] for name in cls.__annotations__ if name in arguments})
 
     def __post_init__(self) -> None:
         checks = {
@@ -55,10 +72,19 @@ class Options:
             check_choice("method", self.method, ["auto", *METHODS])
         if self.prefilter not in (None, True, False):
             raise TypeError(f"prefilter must be True or False, got {self.prefilter!r}.")
-        generator(self.rng)
+        if self.rng is not None:
+            generator(self.rng)
         self._check_together()
 
     def _check_together(self) -> None:
+        if self.rule is not None:
+            if not isinstance(self.rule, Rule):
+                raise TypeError("rule must be a Rule: a result's .rule, or Rule.load(path).")
+            given = [own.name for own in fields(self) if getattr(self, own.name) is not own.default]
+            if others := [name for name in given if name not in ("rule", "rng", "method")] or (
+                [] if self.method == "auto" else ["method"]
+            ):
+                raise ValueError(f"A rule holds all its own settings, so it takes no {others[0]}.")
         if self.sigma is not None and self.scale == "columns":
             raise ValueError(
                 "sigma bounds the deviation in any direction, so it needs a shared scale. "
@@ -103,5 +129,49 @@ class Options:
             )
         return share + unlucky
 
-    def scale_for(self, layout: Layout) -> Scale:
-        return self.scale or ("shared" if self.sigma is not None else layout.default_scale)
+    def settings(self, layout: Layout, n: int) -> Settings:
+        """Return what the default is told about n rows of this layout."""
+        scale = self.scale or ("shared" if self.sigma is not None else layout.scale)
+        trusted = None
+        if self.trusted is not None:
+            places = [layout.position(name, "trusted") for name in _listed(self.trusted)]
+            trusted = np.isin(np.arange(layout.width), places) if places else None
+        missing = () if self.missing_values is None else _listed(self.missing_values)
+        for value in missing:
+            if not (isinstance(value, float) and not math.isfinite(value)):
+                check_number("Each of missing_values", value, least=-math.inf)
+        return Settings(
+            self.share(n),
+            scale,
+            vectors=scale == "shared",
+            whole_rows=self.weigher is not None,
+            invalid=InvalidValues(
+                tuple(float(v) for v in missing if v == v), None, self._bounds(layout)
+            ),
+            trusted=trusted,
+        )
+
+    def _bounds(self, layout: Layout) -> Matrix | None:
+        if self.bounds is not None and not isinstance(self.bounds, Mapping):
+            raise TypeError('bounds must be a dict such as {"age": (0, 120)}, or {0: (0, 120)}.')
+        if not self.bounds:
+            return None
+        table = np.repeat([[-np.inf], [np.inf]], layout.width, axis=1)
+        for name, limits in self.bounds.items():
+            j = layout.position(name, "bounds")
+            try:
+                low, high = limits
+                table[:, j] = -np.inf if low is None else low, np.inf if high is None else high
+            except (TypeError, ValueError):
+                table[:, j] = np.nan
+            if not table[0, j] <= table[1, j]:
+                raise ValueError(
+                    f"bounds for {name!r} must be (low, high) with low <= high, and None for no "
+                    f"limit, got {limits!r}."
+                )
+        return table
+
+
+def _listed(values: Any) -> list[Any]:
+    """Take one value for a list of one."""
+    return [values] if isinstance(values, str) or not isinstance(values, Iterable) else list(values)

@@ -1,19 +1,21 @@
 """What `robust_mean` returns."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from stablemean._arrays import Index, Mask, Vector
-from stablemean._backends import Rows, Rule
-from stablemean._data import Layout, as_rows
-from stablemean._default.ranking import with_lone_rows
-from stablemean._default.sketches import Map, Profile
-from stablemean._estimators.blame import Blame, blame
-from stablemean._estimators.certify import Earned
-from stablemean._estimators.options import Scale
-from stablemean._stats.interval import Uncertainty
+from stablemean._arrays import Mask, Vector
+from stablemean._data import Layout
+from stablemean._default.rule import Rule
+from stablemean._default.settings import Scale
+from stablemean._estimators.base import BaseResult, Part
+from stablemean._estimators.certify import certify
+from stablemean._estimators.estimate import Estimate
+from stablemean._estimators.notes import Note, notes_on_cells, notes_on_means
+from stablemean._estimators.rounds import Round, rounds_of
 from stablemean._status import Status
 from stablemean.theory._certificates import Certificate
 
@@ -21,36 +23,21 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 ROUNDS_SHOWN = 8
-
-
-class StableMeanWarning(UserWarning):
-    """The estimate was made, but something in the data needs a decision."""
-
-
-@dataclass(frozen=True, eq=False)
-class Round:
-    """One step of the cleaning.
-
-    Attributes:
-        removed: How many rows it removed. A method that shrinks weights removes fractions.
-        description: What it looked at, in words.
-        direction: The unit vector that it cut along, in standardised columns, if there was one.
-    """
-
-    removed: float
-    description: str
-    direction: Vector | None = field(default=None, repr=False)
-    _profile: Profile | None = field(default=None, repr=False)
+FEWEST_ROWS = 3  # Of two rows, neither is the odd one out.
 
 
 @dataclass(frozen=True, eq=False)
 class SeparateGroup:
     """A clearly separate group of rows that stayed in, because it exceeds the budget.
 
-    Attributes:
-        rows: One bool per row, true for the group.
-        mean_without: The mean if the group were removed.
-        contamination: A value of that keyword which would remove it.
+    Attributes
+    ----------
+    rows : numpy.ndarray
+        One bool per row, true for the group.
+    mean_without : like the result's mean
+        The mean if the group were removed.
+    contamination : float
+        A value of that keyword which would remove it.
     """
 
     rows: Mask
@@ -58,73 +45,123 @@ class SeparateGroup:
     contamination: float
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class RobustMeanResult:
+class RobustMeanResult(BaseResult):
     """A robust mean, and how it was reached. It keeps sums and cuts, but not the input.
 
-    Attributes:
-        mean: The estimate, of the input's kind: a scalar for one-dimensional input, an array, a
-            pandas series, or a one-row Polars or Arrow table.
-        plain_mean: What `np.nanmean` would have said, of the same kind.
-        weights: One per row, summing to 1. `mean` equals `weights @ X` if no cell was left out.
-        outliers: One bool per row: the method left it under half its weight.
-        scores: One per row, higher is worse. Above 1 exactly for the outliers.
-        status: Why the method stopped.
-        missing: The number of missing cells in each column, of the same kind as `mean`.
-        dropped_cells: The (row, column) of each impossible cell that went without its row.
-        rounds: What each step removed.
-        group: A separate group that exceeds the budget, if there is one.
-        notes: Whatever else needs saying about this estimate.
-        scale: Whether each column had its own unit ("columns") or all had one ("shared").
+    Values per column are of the input's kind: a scalar for one-dimensional input, an array, a
+    tensor, a pandas series, or a one-row Polars or Arrow table.
+
+    Attributes
+    ----------
+    mean : scalar, array or table
+        The estimate.
     """
 
-    mean: Any
-    plain_mean: Any
-    weights: Vector
-    outliers: Mask
-    scores: Vector
-    status: Status
-    missing: Any
-    dropped_cells: Index
-    rounds: tuple[Round, ...]
-    group: SeparateGroup | None
-    notes: tuple[str, ...]
-    scale: Scale
-    _rule: Rule
-    _layout: Layout
-    _uncertainty: Uncertainty
-    _earned: Earned
-    _map: Map | None
-    _scores_new_rows: bool
+    def __init__(self, estimate: Estimate, layout: Layout, on_input: Sequence[Note] = ()) -> None:
+        self._estimate, self._layout, self._on_input = estimate, layout, on_input
+        self._parts = [Part(estimate)]
+        self.mean: Any = layout.wrap(estimate.uncertainty.mean)
+
+    @cached_property
+    def plain_mean(self) -> Any:
+        """What `np.nanmean` would have said."""
+        return self._layout.wrap(self._estimate.plain_mean())
+
+    @cached_property
+    def weights(self) -> Vector:
+        """One per row, summing to 1, and 0 for a row that went whole.
+
+        `mean` equals `weights @ X` if no cell was missing or dropped.
+        """
+        own = self._estimate.sample_weights
+        weights = self._estimate.trust * (1.0 if own is None else own)
+        return weights / (weights.sum() or 1)
+
+    @cached_property
+    def missing(self) -> Any:
+        """The number of missing cells in each column."""
+        counts = len(self._estimate.labels.scores) - self._estimate.plain.present
+        return self._layout.wrap(np.full(self._layout.width, counts, dtype=np.int64))
+
+    @cached_property
+    def status(self) -> Status:
+        """Why the method stopped."""
+        found = self._estimate
+        if found.weighing or found.separate:
+            return found.weighing.status if found.weighing else Status.GROUP_KEPT
+        if found.labels.reasons.any() or len(found.labels.dropped.rows):
+            return Status.FILTERED
+        return Status.NOTHING_FOUND if len(found.trust) >= FEWEST_ROWS else Status.TOO_FEW_ROWS
+
+    @cached_property
+    def rounds(self) -> tuple[Round, ...]:
+        """What each step removed."""
+        return rounds_of(self._estimate, self._layout)
+
+    @cached_property
+    def group(self) -> SeparateGroup | None:
+        """A separate group that exceeds the budget, if there is one."""
+        own = self._estimate.separate
+        return own and SeparateGroup(own.rows, self._layout.wrap(own.mean_without), own[2])
+
+    @property
+    def scale(self) -> Scale:
+        """Whether each column had its own unit ("columns") or all had one ("shared")."""
+        return self._estimate.fit.rule.scale
+
+    @cached_property
+    def rule(self) -> Rule:
+        """All that judged the rows, as a value that can be saved and applied to new ones."""
+        if self._estimate.weighing or self._estimate.buckets:
+            raise ValueError(
+                "Only the default method, without sigma or buckets, has a rule that can score new "
+                "rows: the others weigh the rows that they were given."
+            )
+        labels = self._layout.labels
+        return replace(self._estimate.fit.rule, columns=None if labels is None else list(labels))
+
+    @cached_property
+    def _notes(self) -> list[Note]:  # type: ignore[override]
+        on_cells = notes_on_cells([self._estimate], self._layout)
+        return [*notes_on_means(self._estimate, self._layout), *on_cells, *self._on_input]
 
     def interval(self, level: float = 0.95) -> tuple[Any, Any]:
-        """Return a confidence interval for each column's mean, as (low, high).
+        """Return a confidence interval for each column's mean.
 
-        It allows for skew, and for a few flagged rows that may be a real tail. It does not allow
+        It allows for skew, and for a few removed values that may be a real tail. It does not allow
         for bad rows that stayed in, nor for the bias of a method that spends its whole budget.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+            The confidence level.
+
+        Returns
+        -------
+        low, high : like `mean`
         """
-        low, high = self._uncertainty.interval(level)
+        low, high = self._estimate.uncertainty.interval(level)
         return self._layout.wrap(low), self._layout.wrap(high)
 
     def certificate(self, *, sigma: float | None = None) -> Certificate:
         """Bound the distance to the clean sample's mean, by the best bound that the run earned.
 
-        Args:
-            sigma: A bound on the clean *sample's* deviation in any direction, in place of the one
-                that follows from the run's `sigma`. With neither, no finite bound exists, and the
-                one returned is conditional on the clean rows spreading no more than the kept ones.
+        Parameters
+        ----------
+        sigma : float, optional
+            A bound on the clean *sample's* deviation in any direction, in place of the one that
+            follows from the run's `sigma`. With neither, no finite bound exists, and the one
+            returned is conditional on the clean rows spreading no more than the kept ones.
+
+        Returns
+        -------
+        stablemean.theory.Certificate
         """
-        return self._earned.certificate(sigma)
+        return certify(self._estimate, sigma)
 
     def score(self, X: Any) -> Vector:
-        """Score new rows by the fitted cuts: above 1 for a row that one takes, or a far one."""
-        if not self._scores_new_rows:
-            raise ValueError(
-                "Only the default method, without sigma or buckets, can score new rows: "
-                "the others weigh the rows that they were given."
-            )
-        scores = self._rows_like_input(X).scan(self._rule).verdict.scores
-        return with_lone_rows(scores, self.scores[~self.outliers])
+        """Score new rows, as `rule.score(X)` does: above 1 for an outlier."""
+        return self.rule.score(X)
 
     def plot(self) -> "Figure":
         """Draw how far each mean moved, the rows on the two top directions, and each cut."""
@@ -132,39 +169,12 @@ class RobustMeanResult:
 
         return overview(self)
 
-    def _repr_html_(self) -> str:
-        from stablemean._report.page import notebook_view
-
-        return notebook_view(self)
-
-    def explain(self, X: Any) -> Blame:
-        """Give the reason for each outlier and the cell most to blame. `X` is the input again."""
-        rows = self._rows_like_input(X)
-        if rows.shape[0] != len(self.outliers):
-            raise ValueError(
-                f"explain needs the {len(self.outliers):,} rows that were averaged, "
-                f"got {rows.shape[0]:,}."
-            )
-        return blame(self._rule, rows, np.flatnonzero(self.outliers))
-
-    def _rows_like_input(self, X: Any) -> Rows:
-        rows, layout = as_rows(X)
-        own = self._layout
-        if layout.width != own.width:
-            raise ValueError(
-                f"The mean has {own.width:,} columns, but these rows {layout.width:,}."
-            )
-        labelled = layout.labels is not None and own.labels is not None and not own.scalar
-        if labelled and not np.array_equal(layout.labels, own.labels):  # type: ignore[arg-type]
-            raise ValueError("These rows must have the mean's column names, in the same order.")
-        return rows
-
     def __repr__(self) -> str:
         n, d, flagged = len(self.outliers), self._layout.width, int(self.outliers.sum())
         lines = [
             f"Robust mean of {n:,} x {d:,}: {flagged:,} flagged ({flagged / n:.1%})",
-            f"  mean        {self._layout.show(self.mean)}",
-            f"  plain mean  {self._layout.show(self.plain_mean)}",
+            f"  mean        {self._layout.show(self._estimate.uncertainty.mean)}",
+            f"  plain mean  {self._layout.show(self._estimate.plain_mean())}",
         ]
         for step in self.rounds[:ROUNDS_SHOWN]:
             lines.append(f"  removed {round(step.removed, 1):,g}: {step.description}")

@@ -11,11 +11,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from stablemean._backends import ArrayRows, Rows, arrow, parquet
-from stablemean._backends.tiled import split
-from stablemean._data import Layout, as_rows
+from stablemean._backends import Rows, arrow, parquet
+from stablemean._backends.rows import split
+from stablemean._data import Dataset, Layout, as_rows
 from stablemean._data.files import from_npy, from_parquet, parquet_schema, saved_index
-from stablemean._files.interpret import as_file_weights, sentinels
+from stablemean._files.interpret import check_weights
 from stablemean._files.kinds import TEXT
 from stablemean._files.roles import DATE, IDENTIFIER, Choice, role_of
 from stablemean._files.table import Column, Request, Table
@@ -79,16 +79,15 @@ def read_npy(path: Path, request: Request) -> Table:
     def as_table(part: Any) -> Any:
         return pa.table([_column(column) for column in part.T], names=names)
 
-    if request.columns or request.exclude or request.by or request.weight or request.missing:
+    if request.columns or request.exclude or request.by or request.weight:
         choice = Choice(names, request)
         table = _in_memory(path.name, as_table(values), replace(request, columns=choice.candidates))
         return replace(
-            table, layout=replace(table.layout, vectors=layout.default_scale == "shared")
+            table, data=table.data._replace(layout=replace(table.data.layout, scale=None))
         )
     return Table(
         source=path.name,
-        rows=rows,
-        layout=Layout("numpy", layout.width, names, vectors=layout.default_scale == "shared"),
+        data=Dataset(rows, Layout("numpy", layout.width)),
         place="row",
         batches=lambda: (as_table(values[at]) for at in split(rows.shape, 0, least=2**10)),
         lines=np.arange(len(values)),
@@ -141,26 +140,19 @@ def _typed_table(
     used, skipped = choice.settle({name: role(name) for name in choice.candidates}, source)
     rows, layout = view(used)
     lines = np.arange(rows.shape[0])
-    if codes := sentinels(request):
-        cells = rows.take(lines).values  # type: ignore[attr-defined]
-        rows = ArrayRows(
-            np.where(np.isin(cells, np.array(codes, dtype=cells.dtype)), np.nan, cells)
-        )
-    weights, notes = None, list[str]()
+    weights = None
     if choice.weight:
         if not arrow.is_number(schema.field(choice.weight).type):
             raise ValueError(f"--weight: {choice.weight!r} holds no numbers.")
         weights = np.asarray(column(choice.weight).cast(pa.float64(), safe=False))
-        weights = as_file_weights(weights, lines, choice.weight, "row", notes)
+        check_weights(weights, lines, choice.weight, "row")
     return Table(
         source=source,
-        rows=rows,
-        layout=replace(layout, kind="numpy"),
+        data=Dataset(rows, replace(layout, kind="numpy")),
         place="row",
         batches=batches,
         lines=lines,
         skipped=skipped,
-        notes=notes,
         keys=column(choice.by) if choice.by else None,
         weights=weights,
     )

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from stablemean._arrays import Index, Mask, Vector
 from stablemean._backends import ArrayRows
-from stablemean._data import Layout, listing
+from stablemean._data import Dataset, Layout, listing
 from stablemean._files import numbers
 from stablemean._files.kinds import TEXT, decimal_marks, kind_of
 from stablemean._files.nondata import data_rows
@@ -79,14 +79,13 @@ def interpret(grid: Grid, request: Request) -> Table:
         notes += _check(grid, name, parsed[name], summaries, marks[name])
     weights = None
     if choice.weight:
-        weights = as_file_weights(
-            parsed[choice.weight].values[records], grid.lines[records], choice.weight, "line", notes
-        )
+        weights = parsed[choice.weight].values[records]
+        check_weights(weights, grid.lines[records], choice.weight, "line")
     keys = cells[choice.by] if choice.by else None
+    chosen = (values if used == wanted else values[:, np.isin(wanted, used)])[records]
     return Table(
         source=grid.source,
-        rows=ArrayRows((values if used == wanted else values[:, np.isin(wanted, used)])[records]),
-        layout=Layout("numpy", len(used), used),
+        data=Dataset(ArrayRows(chosen), Layout("numpy", len(used), used, scale="columns")),
         place="line",
         batches=lambda: iter([pa.table(grid.cells, names=grid.names)]),
         lines=grid.lines,
@@ -99,23 +98,14 @@ def interpret(grid: Grid, request: Request) -> Table:
     )
 
 
-def as_file_weights(
-    weights: Vector, lines: Index, name: str, place: str, notes: list[str]
-) -> Vector:
-    """Refuse weights that cannot be right, by their place in the file. A blank one counts as 0."""
-    blank = np.isnan(weights)
-    if blank.all():
+def check_weights(weights: Vector, lines: Index, name: str, place: str) -> None:
+    """Refuse weights that cannot be right, by their place in the file."""
+    if np.isnan(weights).all():
         raise ValueError(f"--weight: {name!r} holds no numbers.")
     if len(wrong := np.flatnonzero(np.isinf(weights) | (weights < 0))):
         raise ValueError(
             f"--weight: {name!r} is negative or infinite on {place} {lines[wrong[0]]}."
         )
-    if blank.any():
-        notes.append(
-            f"Rows without a weight, which count for nothing: {blank.sum():,}, "
-            f"from {place} {lines[blank][0]}."
-        )
-    return np.where(blank, 0, weights)
 
 
 def _check_one_table(grid: Grid, columns: list[Parsed], summaries: list[int]) -> None:

@@ -1,13 +1,13 @@
 """Decide which columns to average: not text, dates or row identifiers."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 import numpy as np
 
 from stablemean._arrays import Vector
 from stablemean._data import listing
-from stablemean._files.numbers import tidy
+from stablemean._data.layout import find_column
 from stablemean._files.table import Request
 
 IDENTIFIER, DATE = "row identifier", "date"
@@ -63,33 +63,23 @@ def _are_dates(values: Vector) -> bool:
     return False
 
 
-def find_column(wanted: str, names: Sequence[str], option: str) -> str:
-    """Return the column that the user means, whatever its letter case and spacing."""
-
-    def plain(name: str) -> str:
-        return re.sub(r"[\s_]+", " ", tidy(name).casefold())
-
-    matches = [name for name in names if name == wanted] or [
-        n for n in names if plain(n) == plain(wanted)
-    ]
-    if len(matches) != 1:
-        known = ", ".join(map(repr, names)) if len(names) <= 30 else listing(list(map(repr, names)))
-        raise ValueError(f"{option}: there is no column {wanted!r}. The columns are {known}.")
-    return matches[0]
+def split_names(lists: Sequence[str], names: Container[object]) -> list[str]:
+    """Split options such as "a,b" at their commas, unless a column is named just so."""
+    return [part for text in lists for part in ([text] if text in names else text.split(","))]
 
 
 class Choice:
     """The columns that the options name."""
 
     def __init__(self, names: Sequence[str], request: Request) -> None:
-        def find_all(lists: Sequence[str], option: str) -> list[str]:
-            wanted = [
-                part for text in lists for part in ([text] if text in names else text.split(","))
-            ]
-            return list(dict.fromkeys(find_column(name, names, option) for name in wanted))
+        def find(name: str, option: str) -> str:
+            return names[find_column(name, names, option)]
 
-        self.by = request.by and find_column(request.by, names, "--by")
-        self.weight = request.weight and find_column(request.weight, names, "--weight")
+        def find_all(lists: Sequence[str], option: str) -> list[str]:
+            return list(dict.fromkeys(find(name, option) for name in split_names(lists, names)))
+
+        self.by = request.by and find(request.by, "--by")
+        self.weight = request.weight and find(request.weight, "--weight")
         self.named = find_all(request.columns, "--columns")
         self.excluded = find_all(request.exclude, "--exclude")
         taken = {self.by, self.weight, *self.excluded}

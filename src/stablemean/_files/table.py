@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
 from stablemean._arrays import Index, Vector
-from stablemean._backends import Rows
-from stablemean._data import Layout
+from stablemean._data import Dataset
 
 Column: TypeAlias = Any  # An Arrow array.
 Mark: TypeAlias = Literal[".", ","]
@@ -52,8 +51,7 @@ class Table:
     """The numbers to average, and all that is needed to say where they came from."""
 
     source: str
-    rows: Rows
-    layout: Layout
+    data: Dataset
     place: Literal["line", "row"]  # Lines count from 1 as in an editor, rows from 0 as in NumPy.
     batches: Callable[[], Iterator[Any]]  # The records as they were, as Arrow tables.
     lines: Index  # Of every record.

@@ -1,11 +1,9 @@
-"""Write rows back as they were, and never leave a file half written."""
+"""Write rows back as they were."""
 
 import os
 import re
 import stat
-import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -16,7 +14,9 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from stablemean._arrays import Index
+from stablemean._backends.blocks import NO_CELLS, CellList
 from stablemean._data.files import PARQUET_SUFFIXES
+from stablemean._data.frames import without
 from stablemean._files.table import Column, Dialect, Table
 
 FORMULA = r"^\s*[=+@-]|^[\t\r]"
@@ -48,30 +48,16 @@ def check_targets(targets: Mapping[str, Path], source: Path) -> None:
             raise ValueError(f"{other} and {option} name the same file, {path}.")
 
 
-def write_all(writers: Mapping[Path, Callable[[BinaryIO], object]]) -> None:
-    """Write every file beside its place, and move them in only when all are whole."""
-    with ExitStack() as cleanup:
-        drafts = {}
-        for path, write in writers.items():
-            real = path.resolve()
-            drafts[real] = draft = real.with_name(f".{uuid.uuid4().hex}.tmp")
-            cleanup.callback(draft.unlink, missing_ok=True)
-            try:
-                with draft.open("xb") as file:
-                    if real.exists():  # A private file stays private.
-                        draft.chmod(stat.S_IMODE(real.stat().st_mode))
-                    write(file)
-            except OSError as error:
-                raise OSError(f"{path} cannot be written: {error.strerror or error}.") from None
-        for real, draft in drafts.items():
-            draft.replace(real)
-
-
 def write_records(
-    file: BinaryIO, path: Path, table: Table, records: Index, extra: Mapping[str, Any]
+    file: BinaryIO,
+    path: Path,
+    table: Table,
+    records: Index,
+    extra: Mapping[str, Any],
+    blank: CellList = NO_CELLS,
 ) -> None:
-    """Write the records at these ascending positions, with their lines and `extra` columns."""
-    batches = _selected(table, records, extra)
+    """Write the records at these ascending positions, with `extra` columns and `blank` cells."""
+    batches = _selected(table, records, extra, blank)
     if path.suffix.lower() in PARQUET_SUFFIXES:
         first = next(batches)
         with pq.ParquetWriter(file, first.schema) as writer:
@@ -141,17 +127,22 @@ def _as_text(column: Column, delimiter: str) -> Column:
     return pc.if_else(risky, pc.utf8_replace_slice(text, 0, 0, "'"), text)
 
 
-def _selected(table: Table, records: Index, extra: Mapping[str, Any]) -> Iterator[Any]:
-    start = 0
+def _selected(
+    table: Table, records: Index, extra: Mapping[str, Any], blank: CellList
+) -> Iterator[Any]:
+    layout, start = table.data.layout, 0
+    labels = range(layout.width) if layout.labels is None else layout.labels
     for batch in table.batches():
         part = slice(*np.searchsorted(records, [start, start + len(batch)]))
+        own = blank.where((start <= blank.rows) & (blank.rows < start + len(batch)))
+        if len(own.rows):
+            batch = without(
+                batch, labels, np.ones(len(batch), bool), own._replace(rows=own.rows - start)
+            )
         chosen = batch.take(records[part] - start).replace_schema_metadata()
-        for name, values in {
-            "line": pa.array(table.lines[records[part]]),
-            **{k: v[part] for k, v in extra.items()},
-        }.items():
+        for name, values in extra.items():
             while name in chosen.column_names:  # The file's own column keeps its name.
                 name = f"stablemean_{name}"
-            chosen = chosen.append_column(name, values)
+            chosen = chosen.append_column(name, values[part])
         start += len(batch)
         yield chosen

@@ -1,16 +1,20 @@
 """The shape of a cloud of rows, computed in whichever way is cheapest for its size."""
 
-from stablemean._backends import Frame, Rows
 from stablemean._linalg.columns import CovarianceGeometry, KrylovGeometry
 from stablemean._linalg.gram import GramGeometry
+from stablemean._linalg.products import StandardRows
 from stablemean._linalg.protocol import Geometry, Spectrum
+from stablemean._linalg.standardizer import InvalidValues, Standardizer
 
 __all__ = [
     "CovarianceGeometry",
     "Geometry",
     "GramGeometry",
+    "InvalidValues",
     "KrylovGeometry",
     "Spectrum",
+    "StandardRows",
+    "Standardizer",
     "geometry_of",
 ]
 
@@ -18,9 +22,9 @@ MOST_COLUMNS = 1024  # A covariance is rebuilt every round; past this, Krylov st
 MOST_ROWS = 2048  # A Gram matrix is built once, so it pays for longer.
 
 
-def geometry_of(rows: Rows, frame: Frame) -> Geometry:
+def geometry_of(rows: StandardRows) -> Geometry:
     """Choose the geometry for the rows' shape."""
     n, d = rows.shape
     if n < d and n <= MOST_ROWS:
-        return GramGeometry(rows, frame)
-    return (CovarianceGeometry if d <= MOST_COLUMNS else KrylovGeometry)(rows, frame)
+        return GramGeometry(rows)
+    return (CovarianceGeometry if d <= MOST_COLUMNS else KrylovGeometry)(rows)

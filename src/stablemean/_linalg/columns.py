@@ -5,8 +5,8 @@ from functools import cached_property, partial
 import numpy as np
 
 from stablemean._arrays import Matrix, Vector, ratio
-from stablemean._backends import Frame, Rows
 from stablemean._linalg import eigen
+from stablemean._linalg.products import StandardRows
 from stablemean._linalg.protocol import Spectrum
 
 ROUNDING = 1e-12  # A weight that changed by less than this share of itself did not change.
@@ -16,33 +16,33 @@ LIGHT_SHARE = 0.9  # Subtracting rows that held more of the variance would leave
 class KrylovGeometry:
     """For data that is large in both directions: no square matrix is formed."""
 
-    def __init__(self, rows: Rows, frame: Frame) -> None:
-        self._rows, self._frame = rows.settle(frame)
+    def __init__(self, rows: StandardRows) -> None:
+        self.rows = rows.materialize()
 
     @cached_property
     def radii(self) -> Vector:
-        return np.sqrt(self._rows.squared_norms(self._frame), dtype=np.float64)
+        return np.sqrt(self.rows.squared_norms(), dtype=np.float64)
 
     def spectrum(self, weights: Vector, count: int) -> Spectrum:
         covariance = partial(self._apply_covariance, weights)
-        return Spectrum(*eigen.of_operator(covariance, self._rows.shape[1], count))
+        return Spectrum(*eigen.of_operator(covariance, self.rows.shape[1], count))
 
     def exponential(self, weights: Vector, rate: float) -> Matrix:
         covariance = partial(self._apply_covariance, weights)
-        return eigen.sketch_exponential(covariance, self._rows.shape[1], rate)
+        return eigen.sketch_exponential(covariance, self.rows.shape[1], rate)
 
     def _apply_covariance(self, weights: Vector, axes: Matrix) -> Matrix:
         projections = self.project(axes)
         return self.blend((projections - (projections @ weights)[:, None]) * weights)
 
     def blend(self, mixtures: Matrix) -> Matrix:
-        return self._rows.combine(self._frame, mixtures)
+        return self.rows.combine(mixtures)
 
     def lengths(self, axes: Matrix) -> Vector:
         return np.sqrt(np.einsum("ij,ij->i", axes, axes))
 
     def project(self, axes: Matrix) -> Matrix:
-        return self._rows.project(self._frame, axes)
+        return self.rows.project(axes)
 
     def directions(self, axes: Matrix) -> Matrix:
         return axes
@@ -54,12 +54,12 @@ class CovarianceGeometry(KrylovGeometry):
     _last: tuple[Vector, Matrix] | None = None
 
     def spectrum(self, weights: Vector, count: int) -> Spectrum:
-        # The frame's centre is a median, within a deviation of the mean, so little cancels here.
+        # The centre is a median, within a deviation of the mean, so little cancels here.
         mean = self.blend(weights[None])
         return Spectrum(*eigen.of_matrix(self._moments(weights) - mean.T * mean, count))
 
     def exponential(self, weights: Vector, rate: float) -> Matrix:
-        return eigen.root_of_exponential(*self.spectrum(weights, self._rows.shape[1]), rate)
+        return eigen.root_of_exponential(*self.spectrum(weights, self.rows.shape[1]), rate)
 
     def _moments(self, weights: Vector) -> Matrix:
         """Return the second moments: from the last full product, if only a few rows have gone."""
@@ -70,7 +70,7 @@ class CovarianceGeometry(KrylovGeometry):
             changed = np.flatnonzero(np.abs(lost) > ROUNDING * weights)
             light = lost @ self.radii**2 < LIGHT_SHARE * growth * moments.trace()
             if light and 0 < len(changed) < len(weights) / 4 and (lost[changed] > 0).all():
-                gone = self._rows.take(changed).gram(self._frame, lost[changed], "columns")
+                gone = self.rows.take(changed).gram(lost[changed], "columns")
                 return growth * moments - gone
-        self._last = weights, self._rows.gram(self._frame, weights, "columns")
+        self._last = weights, self.rows.gram(weights, "columns")
         return self._last[1]

@@ -3,8 +3,8 @@
 import numpy as np
 
 from stablemean._arrays import Matrix, Vector, ratio
-from stablemean._backends import Frame, Rows
 from stablemean._linalg import eigen
+from stablemean._linalg.products import StandardRows
 from stablemean._linalg.protocol import Spectrum
 
 NOISE = 1e-7  # Float32 products cannot resolve an eigenvalue this far below the largest.
@@ -13,9 +13,9 @@ NOISE = 1e-7  # Float32 products cannot resolve an eigenvalue this far below the
 class GramGeometry:
     """One pass builds the n x n matrix of inner products, and every round runs on that."""
 
-    def __init__(self, rows: Rows, frame: Frame) -> None:
-        self._rows, self._frame = rows, frame
-        self._gram = rows.gram(frame, np.ones(rows.shape[0]), "rows")
+    def __init__(self, rows: StandardRows) -> None:
+        self.rows = rows
+        self._gram = rows.gram(None, "rows")
         self.radii: Vector = np.sqrt(self._gram.diagonal())
 
     def spectrum(self, weights: Vector, count: int) -> Spectrum:
@@ -41,4 +41,4 @@ class GramGeometry:
         return axes @ self._gram
 
     def directions(self, axes: Matrix) -> Matrix:
-        return self._rows.combine(self._frame, axes)
+        return self.rows.combine(axes)

@@ -3,6 +3,7 @@
 from typing import NamedTuple, Protocol
 
 from stablemean._arrays import Matrix, Vector
+from stablemean._linalg.products import StandardRows
 
 
 class Spectrum(NamedTuple):
@@ -19,9 +20,11 @@ class Geometry(Protocol):
     private. Axes come one to a row of a matrix.
     """
 
+    rows: StandardRows
+
     @property
     def radii(self) -> Vector:
-        """Each row's distance from the frame's centre."""
+        """Each row's distance from the centre."""
 
     def spectrum(self, weights: Vector, count: int) -> Spectrum:
         """Return up to `count` eigenpairs of the covariance under weights that sum to 1."""

@@ -1,7 +1,7 @@
 """The charts of a result. Each draws on the axes that it is given."""
 
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,8 +10,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from stablemean._backends.rule import IMPOSSIBLE_SCORE
-from stablemean._estimators.result import Round
+from stablemean._default.rule import INVALID_SCORE
+from stablemean._estimators.groups import GroupedResult
+from stablemean._estimators.rounds import Round
 from stablemean._report.summary import Outcome, Summary, group_name, printable
 
 KEPT, FLAGGED, PLAIN = "#2166ac", "#d6604d", "#777777"
@@ -19,8 +20,11 @@ MOST_BARS, MOST_ROUNDS, MOST_GROUPS, MOST_COLUMNS = 12, 6, 20, 6
 WIDEST = 1e6  # Values further out than this many typical ones are drawn here.
 LINEAR_RANGE = 20  # An axis that spans more typical values than this turns logarithmic.
 SIZE = (5.0, 3.4)
+LEGEND: Any = {"loc": "lower right", "bbox_to_anchor": (1, 1), "ncols": 3, "borderaxespad": 0}
 STYLE: Any = {
     "text.parse_math": False,  # A dollar sign in a column's name is a dollar sign.
+    "legend.frameon": False,
+    "legend.fontsize": "small",
     "svg.fonttype": "none",
     "svg.hashsalt": "stablemean",
     "axes.spines.top": False,
@@ -41,8 +45,13 @@ def charts_of(summary: Summary) -> list[Chart]:
         of = "The rows" if summary.map[1] is ... else f"Class {_short(group_name(summary.map[1]))}"
         charts.append(Chart(f"{of} on the two top directions", partial(_map, summary)))
     drawn = [(i, step) for i, step in enumerate(summary.rounds, 1) if step._profile]
-    for i, step in drawn[:MOST_ROUNDS]:
-        charts.append(Chart(f"Round {i}: {_short(step.description, 80)}", partial(_cut, step)))
+    of_cells = [(i, step) for i, step in drawn if step.cells][:MOST_ROUNDS]  # These share a chart.
+    for own in filter(
+        None, [of_cells, *([pair] for pair in drawn if not pair[1].cells)][:MOST_ROUNDS]
+    ):
+        numbers, steps = zip(*own, strict=True)
+        words = _short("; ".join(step.description for step in steps), 80)
+        charts.append(Chart(f"Round {', '.join(map(str, numbers))}: {words}", partial(_cut, steps)))
     if sum(not step._profile for step in summary.rounds) > 1:
         charts.append(Chart("What each round removed", partial(_removals, summary.rounds)))
     if summary.grouped and not summary.reviewing:
@@ -84,72 +93,52 @@ def _shifts(summary: Summary, axes: Axes) -> None:
 def _map(summary: Summary, axes: Axes) -> None:
     assert summary.map
     rows, points = summary.map[0]
-    placed = summary.whole.scores[rows] < IMPOSSIBLE_SCORE  # An impossible value has no place.
+    placed = summary.whole.scores[rows] < INVALID_SCORE  # An impossible value has no place.
     rows, points = rows[placed], points[placed]
     flagged = summary.whole.outliers[rows]
     if not placed.all():
-        axes.text(
-            0.01,
-            0.01,
-            "rows with impossible values are not shown",
-            color=PLAIN,
-            size="small",
-            transform=axes.transAxes,
-        )
+        words = "rows with impossible values are not shown"
+        axes.text(0.01, 0.01, words, color=PLAIN, size="small", transform=axes.transAxes)
     flat = points.shape[1] == 1
     if flat:
         points = np.c_[points, rows]
     typical = np.abs(points[~flagged]).max(axis=0, initial=np.finfo(np.float32).tiny)
     points = np.clip(points, -WIDEST * typical, WIDEST * typical)
-    axes.scatter(
-        points[~flagged, 0],
-        points[~flagged, 1],
-        s=9,
-        color=KEPT,
-        alpha=0.45,
-        linewidths=0,
-        label="kept",
-    )
+    (x, y), kept = points.T, ~flagged
+    axes.scatter(x[kept], y[kept], s=9, color=KEPT, alpha=0.45, linewidths=0, label="kept")
     if flagged.any():
-        axes.scatter(
-            points[flagged, 0],
-            points[flagged, 1],
-            s=22,
-            color=FLAGGED,
-            marker="x",
-            linewidths=1,
-            label="flagged",
-        )
+        axes.scatter(x[flagged], y[flagged], s=22, c=FLAGGED, marker="x", lw=1, label="flagged")
     axes.set(xlabel="first direction", ylabel="position of the row" if flat else "second direction")
     _stretch(axes, "x", points[:, 0], typical[0])
     if not flat:
         _stretch(axes, "y", points[:, 1], typical[1])
-    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False, borderaxespad=0)
+    axes.legend(**LEGEND)
 
 
-def _cut(step: Round, axes: Axes) -> None:
-    assert step._profile
-    distances, shares, threshold = step._profile
-    distances = np.minimum(distances / threshold, WIDEST)
-    beyond = distances > 1
-    axes.plot(distances[~beyond], shares[~beyond], ".-", color=KEPT, markersize=3)
-    axes.plot(distances[beyond], shares[beyond], "x", color=FLAGGED, markersize=5)
+def _cut(steps: Sequence[Round], axes: Axes) -> None:
+    profiles = [step._profile for step in steps if step._profile]
+    curves = [np.minimum(own.distances / own.threshold, WIDEST) for own in profiles]
+    for distances, (_, shares, _) in zip(curves, profiles, strict=True):
+        beyond = distances > 1
+        axes.plot(distances[~beyond], shares[~beyond], ".-", color=KEPT, markersize=3)
+        axes.plot(distances[beyond], shares[beyond], "x", color=FLAGGED, markersize=5)
     axes.axvline(1, color=PLAIN, linestyle="--", linewidth=1)
     axes.set(yscale="log", ylabel="share of rows this far or further")
-    axes.set_xlabel(f"distance, with the cut at 1 (removed: {step.removed:,.0f})")
+    axes.set_xlabel(f"distance, with the cut at 1 (removed: {sum(s.removed for s in steps):,.0f})")
     axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     axes.yaxis.set_minor_formatter("")
-    _stretch(axes, "x", distances, 1)
+    _stretch(axes, "x", np.concatenate(curves), 1)
 
 
 def _removals(rounds: list[Round], axes: Axes) -> None:
     axes.bar(np.arange(len(rounds)) + 1, [step.removed for step in rounds], color=FLAGGED)
-    axes.set(xlabel="round", ylabel="rows' worth of weight removed")
+    axes.set(xlabel="round", ylabel="rows or cells removed")
     axes.locator_params("x", integer=True)
 
 
 def _groups(summary: Summary, column: int, axes: Axes) -> None:
-    sizes = np.array([len(result.outliers) for result in summary.results.values()])
+    assert isinstance(summary.whole, GroupedResult)
+    sizes = summary.whole._groups.sizes()
     shown = np.sort(np.argsort(-sizes, kind="stable")[:MOST_GROUPS])
     mean, plain, low, high = (
         summary.figures[f][shown, column] for f in ("mean", "plain_mean", "low", "high")
@@ -165,26 +154,13 @@ def _groups(summary: Summary, column: int, axes: Axes) -> None:
     ]:
         label = "plain" if marker == "o" else "plain, off the scale"
         if chosen.any():
-            style = {
-                "color": PLAIN,
-                "fillstyle": "none",
-                "markersize": 9,
-                "clip_on": False,
-                "label": label,
-            }
-            axes.plot(np.clip(plain, left, right)[chosen], places[chosen], marker, **style)  # type: ignore[arg-type]
+            points = np.clip(plain, left, right)[chosen], places[chosen]
+            axes.plot(*points, marker, c=PLAIN, fillstyle="none", ms=9, clip_on=False, label=label)
     axes.set_yticks(places, [_short(group_name(summary.keys[g])) for g in shown])
     axes.set_ylim(len(shown) - 0.4, -0.6)
     if len(shown) < len(sizes):
         axes.set_xlabel(f"the {len(shown)} largest of {len(sizes):,} groups")
-    axes.legend(
-        loc="lower right",
-        bbox_to_anchor=(1, 1),
-        ncols=3,
-        frameon=False,
-        borderaxespad=0,
-        fontsize="small",
-    )
+    axes.legend(**LEGEND)
 
 
 def _stretch(axes: Axes, name: str, values: np.ndarray, typical: float) -> None:

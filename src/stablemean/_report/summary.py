@@ -1,24 +1,24 @@
 """One view of a result, a set of groups or a comparison, for every kind of display."""
 
 import re
-from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from stablemean._arrays import Index, Matrix, Vector, ratio
-from stablemean._data import listing, unwrap
+from stablemean._arrays import Index, Matrix, ratio
+from stablemean._data import listing
 from stablemean._default.sketches import Map
+from stablemean._estimators import notes
+from stablemean._estimators.base import BaseResult, Figures
 from stablemean._estimators.compare import Comparison
 from stablemean._estimators.groups import GroupedResult
-from stablemean._estimators.result import RobustMeanResult, Round
+from stablemean._estimators.rounds import Round, rounds_of
 from stablemean._status import Status
 
-Outcome = RobustMeanResult | GroupedResult | Comparison
+Outcome = BaseResult | Comparison
 
 CONTROLS = re.compile(r"[\0-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
 CONCERNS = (Status.REFUTED, Status.BOUND_NOT_MET, Status.BUDGET_SPENT)
@@ -49,7 +49,7 @@ def number(value: float) -> str:
 
 
 def group_name(key: Hashable) -> str:
-    return "(blank)" if key is None else printable(key)
+    return printable(notes.group_name(key))
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Summary:
         return self.outcome if isinstance(self.outcome, Comparison) else None
 
     @property
-    def whole(self) -> RobustMeanResult | GroupedResult:
+    def whole(self) -> BaseResult:
         """Whatever has a score and a flag for every row."""
         return self.outcome.groups if isinstance(self.outcome, Comparison) else self.outcome
 
@@ -73,49 +73,14 @@ class Summary:
         return isinstance(self.whole, GroupedResult)
 
     @cached_property
-    def results(self) -> Mapping[Hashable, RobustMeanResult]:
-        return self.whole if isinstance(self.whole, GroupedResult) else {None: self.whole}
-
-    @cached_property
     def columns(self) -> list[str]:
-        layout = next(iter(self.results.values()))._layout
-        return [
-            str(label)
-            for label in (range(layout.width) if layout.labels is None else layout.labels)
-        ]
+        layout = self.whole._layout
+        return list(map(str, range(layout.width) if layout.labels is None else layout.labels))
 
     @cached_property
-    def figures(self) -> dict[str, NDArray[Any]]:
-        """The means and their intervals, and any differences, which are NaN for the baseline."""
-        results = self.results.values()
-        low, high = zip(*(result.interval(self.level) for result in results), strict=True)
-        figures = {
-            "mean": [result.mean for result in results],
-            "plain_mean": [result.plain_mean for result in results],
-            "low": low,
-            "high": high,
-            "missing": [result.missing for result in results],
-        }
-        if self.comparison:
-            names = ["difference", "difference_low", "difference_high"]
-            names += [f"plain_{name}" for name in names]
-            blank = [np.full(len(self.columns), np.nan)] * len(names) + [
-                np.zeros(len(self.columns), bool)
-            ]
-            rows = [
-                (
-                    d.difference,
-                    *d.interval,
-                    d.plain_difference,
-                    *d.plain_interval,
-                    d.rests_on_removed,
-                )
-                if d
-                else blank
-                for d in map(self.comparison.get, self.results)
-            ]
-            figures |= dict(zip([*names, "rests_on_removed"], zip(*rows, strict=True), strict=True))
-        return {name: np.array([unwrap(row) for row in rows]) for name, rows in figures.items()}
+    def figures(self) -> Figures:
+        """The columns of the outcome's `to_frame()`."""
+        return self.comparison._figures() if self.comparison else self.whole._figures(self.level)
 
     @cached_property
     @np.errstate(all="ignore")
@@ -139,24 +104,28 @@ class Summary:
 
     @cached_property
     def keys(self) -> list[Hashable]:
-        return list(self.results)
+        return self.whole._group_keys() or [None]
 
     @property
     def verdict(self) -> str:
         """Say in one line what the cleaning did."""
-        n, flagged = len(self.whole.outliers), int(self.whole.outliers.sum())
-        cells = sum(len(result.dropped_cells) for result in self.results.values())
-        if not (flagged or cells or self.shifts.any()):
-            if any(result.group for result in self.results.values()):
+        outliers, cells = self.whole.outliers, self.whole.dropped_cells
+        n, flagged = len(outliers), int(outliers.sum())
+        if not (flagged or len(cells) or self.shifts.any()):
+            if any(part.estimate.separate for part in self.whole._parts):
                 return (
                     f"None of the {n:,} rows was set aside, but a separate group needs a decision."
                 )
             return (
                 f"None of the {n:,} rows stands out. Errors that resemble good rows would not show."
             )
-        head = f"{flagged:,} of {n:,} rows set aside" + f", and {cells:,} single cells" * bool(
-            cells
-        )
+        head = f"{flagged:,} of {n:,} rows set aside"
+        if unflagged := np.count_nonzero(~outliers[cells[:, 0]]):
+            head += f", and {unflagged:,} single cells"
+        elif len(cells):
+            head += (
+                f" ({len(np.unique(cells[:, 0])):,} for bad cells, whose other cells still count)"
+            )
         sizes = np.abs(self.shifts)
         order = np.argsort(-sizes, axis=None, kind="stable")[: np.count_nonzero(sizes > 1)]
         if not len(order):
@@ -164,58 +133,41 @@ class Summary:
         moved = listing([self.label(*divmod(int(flat), len(self.columns))) for flat in order])
         return f"{head}. Moved by more than the margin of error: {moved}."
 
-    @property
-    def notes(self) -> list[str]:
-        """Return the results' notes, with one line for each kind of note that groups have."""
-        kinds: dict[str, list[tuple[Hashable, str]]] = {}
-        for key, result in self.results.items():
-            for note in [*result.notes, *[result.status.message] * (result.status in CONCERNS)]:
-                if not note.startswith("Missing cells"):  # The table of means counts those.
-                    kinds.setdefault(note[:18], []).append((key, note))
-        notes = []
-        for (key, note), *others in kinds.values():
-            same = len(others) + 1 == len(self.results) and all(
-                note == other for _, other in others
-            )
-            more = f" Likewise in {listing([group_name(k) for k, _ in others])}." * bool(others)
-            notes.append(
-                note
-                if same and (others or not self.grouped)
-                else f"In {group_name(key)}: {note}{more}"
-            )
-        return notes
+    def notes(self, name_row: Callable[[int], str]) -> list[str]:
+        """Word the notes, but for the one on missing cells, which the table of means counts."""
+        own = [note for note in self.whole._notes if note.topic is not notes.Topic.MISSING_CELLS]
+        ends = {
+            part.estimate.weighing.status for part in self.whole._parts if part.estimate.weighing
+        }
+        return [note.text(name_row) for note in own] + [s.message for s in CONCERNS if s in ends]
 
     @cached_property
     def rounds(self) -> list[Round]:
-        """The rounds of all the groups. A table's groups share theirs, which are added up."""
-        pooled = not isinstance(self.whole, GroupedResult) or self.whole._pooled is not None
-        if not self.grouped:
-            return list(self.results[None].rounds)
-        found: dict[str, Round] = {}
-        removed: Counter[str] = Counter()
-        for key, result in self.results.items():
-            for step in result.rounds:
-                name = step.description if pooled else f"{group_name(key)}: {step.description}"
-                found[name], removed[name] = step, removed[name] + step.removed  # type: ignore[assignment]
-        return [
-            replace(found[name], description=name, removed=total)
-            for name, total in removed.most_common()
+        """The rounds of all the rows, or of all the groups that were judged one by one."""
+        found = [rounds_of(part.estimate, self.whole._layout) for part in self.whole._parts]
+        if len(found) == 1:
+            return list(found[0])
+        named = [
+            replace(step, description=f"{group_name(key)}: {step.description}")
+            for key, steps in zip(self.keys, found, strict=True)
+            for step in steps
         ]
+        return sorted(named, key=lambda step: -step.removed)
 
     @cached_property
     def map(self) -> tuple[Map, Hashable] | None:
-        """The rows on the two top directions; or those of the worst class, with its key."""
-        if not isinstance(self.whole, GroupedResult):
-            return self.whole._map and (self.whole._map, ...)
-        if self.whole._pooled:
-            return self.whole._pooled.map and (self.whole._pooled.map, ...)
-        key = max(self.results, key=lambda key: self.results[key].scores.max())
-        own = self.results[key]._map
-        return own and (own._replace(rows=self.whole.rows[key][own.rows]), key)
+        """The rows on the two top directions; or those of the worst group, with its key."""
+        parts = self.whole._parts
+        worst = max(range(len(parts)), key=lambda g: parts[g].estimate.scores().max())
+        found, rows, _ = parts[worst]
+        own = None if found.buckets else (found.weighing or found.fit).map
+        if own is None or rows is None:
+            return own and (own, ...)
+        return own._replace(rows=rows[own.rows]), self.keys[worst]
 
     def worst(self, count: int) -> Index:
         """Return the worst flagged rows; for classes of vectors, flagged or not."""
-        scores: Vector = self.whole.scores
+        scores = self.whole.scores
         candidates = (
             np.arange(len(scores)) if self.reviewing else np.flatnonzero(self.whole.outliers)
         )
@@ -224,4 +176,4 @@ class Summary:
     @property
     def reviewing(self) -> bool:
         """Whether these are classes of vectors, whose worst rows always deserve a look."""
-        return self.grouped and next(iter(self.results.values())).scale == "shared"
+        return isinstance(self.whole, GroupedResult) and self.whole._are_classes

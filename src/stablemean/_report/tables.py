@@ -111,7 +111,7 @@ def groups(summary: Summary, most: int, origin: Origin) -> TextTable | None:
     whole = summary.whole
     if not isinstance(whole, GroupedResult):
         return None
-    by_trouble = sorted(whole, key=lambda key: -whole[key].scores.max())[:most]
+    by_trouble = sorted(whole, key=lambda key: -whole.scores[whole.rows[key]].max())[:most]
     rows, review = [], whole.review_by_group() if summary.reviewing else {}
     for key in (key for key in whole if key in by_trouble):
         rows.append(
@@ -155,7 +155,7 @@ def suspects(summary: Summary, found: Sequence[Suspect], origin: Origin) -> Text
 
 def notes(summary: Summary, origin: Origin) -> list[str]:
     """Return all that was skipped, assumed or left undecided."""
-    found = [*origin.notes, *summary.notes]
+    found = [*origin.notes, *summary.notes(lambda row: f"{origin.place} {origin.places[row]}")]
     if skipped := [f"{name} ({why})" for name, why in origin.skipped.items()]:
         found.insert(0, f"Skipped columns: {listing(skipped, SKIPPED_SHOWN)}.")
     if origin.place == "row" and (origin.set_aside or summary.reviewing):

@@ -6,12 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stablemean._arrays import Index, Vector, ratio
-from stablemean._backends import IMPOSSIBLE, KEPT, Totals, Verdict
+from stablemean._arrays import Vector, ratio
 from stablemean._checks import check_probability
+from stablemean._stats.moments import Moments
 
-DOUBTFUL_SCORE = 5  # A row this many times past its threshold is no part of any tail.
-DOUBTFUL_ROWS = 1 / 2  # Nor are more than this times the root of n rows that fail one test.
 SKEWED = 1  # Flagged rows may continue a tail only in a column whose kept values are this skewed.
 # A sample lacks the rarest values, so it understates its population's skew: about this many times
 # for a few hundred medical bills. In a difference, most of that cancels.
@@ -29,7 +27,7 @@ class Margins(NamedTuple):
     above: Vector
 
 
-class _Moments(NamedTuple):
+class _Shape(NamedTuple):
     mean: Vector
     error: Vector  # The mean's standard error.
     skew: Vector
@@ -42,10 +40,15 @@ class Uncertainty:
 
     mean: Vector
     unit: Vector
-    totals: Totals
-    squared: Totals | None = None  # The same by squared weights, if those differ.
-    doubtful: tuple[Totals, Totals] | None = None  # Both, for flagged rows that may be real.
+    moments: Moments
+    doubtful: Moments | None = None  # Of the removed rows and cells that may be a real tail.
     widening: float = 1.0  # Trimming hides spread, by about the share of weight that it takes.
+
+    def of_group(self, group: int) -> "Uncertainty":
+        """Return one group's, where the sums are by group."""
+        unit = self.unit[group] if self.unit.ndim == 2 else self.unit
+        doubtful = self.doubtful and self.doubtful[:, group]
+        return Uncertainty(self.mean[group], unit, self.moments[:, group], doubtful)
 
     def interval(self, level: float) -> tuple[Vector, Vector]:
         below, above = self.margins(level)
@@ -55,11 +58,10 @@ class Uncertainty:
     def margins(self, level: float, skew: float = UNSEEN_SKEW) -> Margins:
         """Return Student's margins; unless `skew` is 0, widened for that many times the skew."""
         check_probability("level", level)
-        squared = self.squared or self.totals
-        kept = _moments(self.totals, squared)
+        kept = _shape(self.moments)
         below, above = _margins(kept, level, skew)
         if self.doubtful and skew:
-            wider = _moments(self.totals.plus(self.doubtful[0]), squared.plus(self.doubtful[1]))
+            wider = _shape(self.moments + self.doubtful)
             low, high = _margins(wider, level, skew)
             shift = wider.mean - kept.mean
             below = np.where(kept.skew < -SKEWED, np.fmax(below, low - shift), below)
@@ -73,25 +75,18 @@ class Uncertainty:
         return Margins(np.where(rate, low, below * unit), np.where(rate, high, above * unit))
 
 
-def doubtful_rows(verdict: Verdict) -> Index:
-    """Return the flagged rows that are few enough and near enough to be a real tail."""
-    flagged = np.flatnonzero(verdict.reasons != KEPT)
-    reasons = verdict.reasons[flagged] - IMPOSSIBLE
-    few = np.bincount(reasons)[reasons] <= DOUBTFUL_ROWS * len(verdict.reasons) ** 0.5
-    return flagged[few & (verdict.scores[flagged] < DOUBTFUL_SCORE)]
-
-
-def _moments(totals: Totals, squared: Totals) -> _Moments:
-    mean = np.divide(totals.sum, totals.weight, dtype=np.float64)
-    first, second, third = (np.divide(s, squared.weight, dtype=np.float64) for s in squared[1:4])
+def _shape(moments: Moments) -> _Shape:
+    mean, squared = moments.mean(), moments[-1]  # The last weighting is by the squared weights.
+    sums = squared.sum, squared.squares, squared.cubes
+    first, second, third = (np.divide(own, squared.weight, dtype=np.float64) for own in sums)
     variance = np.maximum(second - 2 * mean * first + mean**2, 0)
     cubes = third - 3 * mean * second + 3 * mean**2 * first - mean**3
-    count = np.square(totals.weight, dtype=np.float64) / squared.weight
+    count = np.square(moments.weight[0], dtype=np.float64) / squared.weight
     error = np.where(count > 1 + 1e-6, np.sqrt(variance / (count - 1)), np.nan)
-    return _Moments(mean, error, np.nan_to_num(ratio(cubes, variance**1.5)), count)
+    return _Shape(mean, error, np.nan_to_num(ratio(cubes, variance**1.5)), count)
 
 
-def _margins(moments: _Moments, level: float, allowance: float) -> Margins:
+def _margins(moments: _Shape, level: float, allowance: float) -> Margins:
     """Widen Student's interval on the side of the skew, by the first Edgeworth term."""
     z = NormalDist().inv_cdf((1 + level) / 2)
     if np.all(moments.size > MANY_VALUES):

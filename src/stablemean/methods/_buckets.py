@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from stablemean._arrays import Index, Matrix, Vector
-from stablemean._backends import Rows
+from stablemean._backends import Block, Rows
+from stablemean._linalg import InvalidValues
 
 FEWEST_BUCKETS = 40  # So that the least share filtered is two buckets.
 BUCKETS_PER_LOG = 8  # The classical constant for one column: k = 8 ln(1 / failure probability).
@@ -27,7 +28,11 @@ def bucket_share(n: int, count: int, contamination: float) -> float:
 
 
 def bucket_means(
-    rows: Rows, count: int, rng: np.random.Generator, weights: Vector | None = None
+    rows: Rows,
+    count: int,
+    rng: np.random.Generator,
+    weights: Vector | None = None,
+    invalid: InvalidValues | None = None,
 ) -> tuple[Matrix, Index]:
     """Deal the rows evenly into buckets. Return their means, and each row's bucket."""
     n = rows.shape[0]
@@ -38,11 +43,13 @@ def bucket_means(
     shares = (shares / np.maximum(np.bincount(labels, shares), np.finfo(float).tiny)[labels])[order]
 
     @np.errstate(invalid="ignore")
-    def average(cells: Matrix, _: slice) -> Matrix:
-        cells = cells[order]
+    def average(block: Block) -> Matrix:
+        cells = block.dense()[order]
+        if invalid:  # A bucket's mean would no longer show these values.
+            cells = invalid.blank(cells.T, block.columns).T
         present = ~np.isnan(cells) * shares[:, None]
         sums = np.add.reduceat(np.where(present > 0, cells * present, 0), starts)
         sums[np.isnan(sums)] = np.inf  # Infinities of both signs must not pass for a missing cell.
         return sums / np.add.reduceat(present, starts)
 
-    return np.hstack(rows.survey(average)), labels
+    return np.hstack(rows.densely().map_blocks("Averaging buckets", average, axis=1)), labels

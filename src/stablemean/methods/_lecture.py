@@ -34,11 +34,15 @@ def safe_filter(problem: Problem, examine: Callable[[Vector], Scores]) -> Run[Sc
 class Filter(Method):
     """The lecture's filter, `method="filter"`. It needs `sigma`.
 
-    Attributes:
-        truncate: First drop the rows beyond the radius of the lecture's naive truncation.
-        subsample: First filter this many random rows, and apply their steps to all the rows.
-        power_method: Always find the top eigenvector from products with the rows (Theorem 3.4).
-            Otherwise that is done only where it is faster than forming a square matrix.
+    Attributes
+    ----------
+    truncate : bool
+        First drop the rows beyond the radius of the lecture's naive truncation.
+    subsample : int, optional
+        First filter this many random rows, and apply their steps to all the rows.
+    power_method : bool
+        Always find the top eigenvector from products with the rows (Theorem 3.4). Otherwise
+        that is done only where it is faster than forming a square matrix.
 
     Truncation and subsampling may remove good rows, so a run with either refutes nothing, and
     earns the weaker certificate.
@@ -68,9 +72,7 @@ class Filter(Method):
         return Outcome(run, safe=not shortcut)
 
     def _linalg(self, problem: Problem) -> Geometry:
-        return (
-            KrylovGeometry(problem.rows, problem.frame) if self.power_method else problem.geometry
-        )
+        return KrylovGeometry(problem.rows) if self.power_method else problem.geometry
 
     def _filter_by_sample(self, problem: Problem, size: int) -> Vector:
         chosen = np.sort(problem.rng.choice(len(problem.start), size, replace=False))
@@ -79,7 +81,7 @@ class Filter(Method):
             return problem.start
         geometry, weights = self._linalg(sample), problem.start
         for _, along in safe_filter(sample, partial(top_direction, geometry)).steps:
-            projections = problem.rows.project(problem.frame, geometry.directions(along.axis[None]))
+            projections = problem.rows.project(geometry.directions(along.axis[None]))
             weights = weights * np.maximum(
                 1 - (projections[0] - along.centre) ** 2 / along.worst, 0
             )

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stablemean._arrays import Vector, middle, ratio
-from stablemean._backends import KEPT, Frame, Rows, Rule, Screen, Verdict
-from stablemean._default.columns import describe_space, describe_table
+from stablemean._default.rule import KEPT, Labels
 from stablemean._default.sketches import Map, thinned_map
 from stablemean._linalg.loop import Step
 from stablemean._status import Status
@@ -35,30 +34,18 @@ class Weighing(NamedTuple):
     status: Status
     steps: list[Step]  # Each trace is a direction in the standardised columns, or None.
     map: Map
-    variance: float  # The largest that is left, in the frame's units.
+    variance: float  # The largest that is left, standardised.
     safe: bool  # Whether all that was removed holds more bad weight than good.
 
 
-def plain_rule(rows: Rows, shared: bool) -> Rule:
-    """Return a rule that centres on the exact medians, and removes only infinite rows."""
-    finite = rows.scan(Rule(Frame(np.zeros(d := rows.shape[1])), d)).verdict.reasons == KEPT
-    screen = Screen(condemns=bool(finite.any()))
-    finite |= not screen.condemns
-    if shared:
-        columns = describe_space(rows, screen, finite)
-    else:
-        columns, _ = describe_table(rows, screen, finite, None, allowance=1 / 4)
-    return Rule(columns.frame, d)
-
-
-def prune_reach(sigma: float, contamination: float, n: int, d: int) -> Vector:
+def prune_cutoffs(sigma: float, contamination: float, n: int, d: int) -> Vector:
     """Return the distance from a column's median that no good row can exceed."""
     deviations = (n - 1) ** 0.5 + median_error(contamination)
     return np.full(d, sample_deviation(sigma, n, d) * deviations)
 
 
-def weigh(method: Method, problem: Problem, before: Verdict, lossless: bool) -> Weighing:
-    """Run the method after a first verdict, which if `lossless` removed no good row."""
+def weigh(method: Method, problem: Problem, before: Labels, lossless: bool) -> Weighing:
+    """Run the method after first labels, which if `lossless` removed no good row."""
     run, safe = outcome = method.weigh(problem)
     safe &= lossless
     status = run.status
@@ -72,7 +59,7 @@ def weigh(method: Method, problem: Problem, before: Verdict, lossless: bool) -> 
     return Weighing(run.weights, scores, status, steps, view, run.evidence.variance, safe)
 
 
-def _scores(outcome: Outcome, before: Verdict) -> Vector:
+def _scores(outcome: Outcome, before: Labels) -> Vector:
     """Rank rows by the weight that they lost, then by their last score. Outliers are above 1."""
     weights, last = outcome.run.weights, outcome.run.evidence.values
     rank = (before.scores + ratio(last, last + middle(last))) / 2

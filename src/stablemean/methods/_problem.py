@@ -8,8 +8,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from stablemean._arrays import Vector
-from stablemean._backends import Frame, Rows
-from stablemean._linalg import Geometry, geometry_of
+from stablemean._linalg import Geometry, StandardRows, geometry_of
 from stablemean._linalg.loop import Run
 from stablemean.methods._scores import Scores
 
@@ -27,16 +26,15 @@ class Outcome(NamedTuple):
 class Problem:
     """Rows to be weighed. A weight runs from 1, a whole row, down to 0."""
 
-    rows: Rows
-    frame: Frame
+    rows: StandardRows
     start: Vector  # Zero for the rows that were removed beforehand, which count against the budget.
     contamination: float
-    sigma: float | None  # A bound on the clean population's deviation, in the frame's units.
+    sigma: float | None  # A bound on the clean population's deviation, standardised.
     rng: np.random.Generator
 
     @cached_property
     def geometry(self) -> Geometry:
-        return geometry_of(self.rows, self.frame)
+        return geometry_of(self.rows)
 
     def spare(self, weights: Vector, budget: float) -> float:
         """Return how much more weight may go, if a share `budget` of the rows may go in all."""

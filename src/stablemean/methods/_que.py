@@ -20,9 +20,11 @@ class Que(Method):
     Without `sigma`, it removes the share `contamination` in a few cuts. With it, it takes safe
     1DFilter steps until the variance allows it to stop.
 
-    Attributes:
-        alpha: At 0 the score is the squared distance from the mean. As it grows, the score tends
-            to the squared projection on the top eigenvector.
+    Attributes
+    ----------
+    alpha : float
+        At 0 the score is the squared distance from the mean. As it grows, the score tends to
+        the squared projection on the top eigenvector.
     """
 
     alpha: float = 10.0

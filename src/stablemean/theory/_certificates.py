@@ -18,10 +18,14 @@ from stablemean._checks import check_number, check_share
 class Certificate:
     """A bound on the Euclidean distance from an estimate to the clean sample's mean.
 
-    Attributes:
-        bound: The distance. It is infinite if the run proves nothing.
-        kind: Which bound applies, "safe steps" or "any weights".
-        conditions: What must be true for the bound to hold.
+    Attributes
+    ----------
+    bound : float
+        The distance. It is infinite if the run proves nothing.
+    kind : str
+        Which bound applies, "safe steps" or "any weights".
+    conditions : tuple[str, ...]
+        What must be true for the bound to hold.
     """
 
     bound: float

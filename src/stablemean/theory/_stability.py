@@ -24,10 +24,14 @@ MOST_COLUMNS = 2000  # Each swap decomposes a d x d matrix.
 class Stability:
     """Bounds on the least delta for which a sample is stable.
 
-    Attributes:
-        lower: No smaller delta will do, as `witness` shows.
-        upper: This delta is certain to do.
-        witness: One bool per row: a large subset that needs a delta of `lower`.
+    Attributes
+    ----------
+    lower : float
+        No smaller delta will do, as `witness` shows.
+    upper : float
+        This delta is certain to do.
+    witness : numpy.ndarray
+        One bool per row: a large subset that needs a delta of `lower`.
     """
 
     lower: float

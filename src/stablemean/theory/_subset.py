@@ -27,10 +27,14 @@ from stablemean.theory._stability import Stability, as_sample, stability, standa
 class StableSubset:
     """A subset of at least a share 1 - 2 eps of the rows.
 
-    Attributes:
-        rows: One bool per row, true for the subset.
-        weights: The distribution that was rounded. No weight exceeds 1 / ((1 - eps) n).
-        stability: The subset's own stability at eps. Its witness indexes the subset's rows.
+    Attributes
+    ----------
+    rows : numpy.ndarray
+        One bool per row, true for the subset.
+    weights : numpy.ndarray
+        The distribution that was rounded. No weight exceeds 1 / ((1 - eps) n).
+    stability : Stability
+        The subset's own stability at eps. Its witness indexes the subset's rows.
     """
 
     rows: Mask
@@ -49,15 +53,22 @@ def stable_subset(
 ) -> StableSubset:
     """Find weights with small second moments about `mean`, and round them to a subset.
 
-    Args:
-        X: The sample. For Theorem 1.7, pass its `bucket_means`, and scale `sigma` by sqrt(k / n).
-        contamination: The share eps that the weights may drop, up to 1/3.
-        mean: The population's mean. By default, the sample's.
-        sigma: The population's largest deviation.
-        rounding: "largest" keeps the rows of largest weight (Lemma D.2, for Theorems 1.4 and 1.7).
-            "random" keeps each row with a chance in proportion to its weight (Lemma E.2, for
-            Theorem 1.8).
-        rng: A seed or generator for the random rounding.
+    Parameters
+    ----------
+    X : array_like
+        The sample. For Theorem 1.7, pass its `bucket_means`, and scale `sigma` by sqrt(k / n).
+    contamination : float
+        The share eps that the weights may drop, up to 1/3.
+    mean : array_like, optional
+        The population's mean. By default, the sample's.
+    sigma : float
+        The population's largest deviation.
+    rounding : {"largest", "random"}
+        "largest" keeps the rows of largest weight (Lemma D.2, for Theorems 1.4 and 1.7).
+        "random" keeps each row with a chance in proportion to its weight (Lemma E.2, for
+        Theorem 1.8).
+    rng : int or numpy.random.Generator, optional
+        A seed or generator for the random rounding.
     """
     check_positive("contamination", contamination)
     check_share("contamination", contamination, below=np.nextafter(1 / 3, 1))

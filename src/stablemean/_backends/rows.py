@@ -1,0 +1,133 @@
+"""The interface between the algorithms and the data: a table that hands over blocks of itself."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+
+from stablemean._arrays import Index, Mask, Matrix, Vector
+from stablemean._backends.blocks import Block, Cells
+from stablemean._backends.progress import report
+from stablemean._backends.threads import mapped
+
+T = TypeVar("T")
+Tile: TypeAlias = tuple[slice, slice]
+BlockFunction: TypeAlias = Callable[[Block], T]
+Collect: TypeAlias = Callable[[Iterator[Any]], Any]
+
+BLOCK_CELLS = 2**20  # Stays in cache, and outlasts the interpreter's cost for a block.
+MOST_BLOCK_ROWS = 2**15  # Bounds the per-row temporaries, and the error of a float32 sum.
+MOST_COPIED_CELLS = 2**24  # Up to here, one copy in memory beats doing the work in every pass.
+
+
+class ColumnBlock(NamedTuple):
+    """Whole columns on the host, one to a row of `values`, which must not be changed.
+
+    A column that is mostly zeros may come with fewer of them, but they are still its majority.
+    """
+
+    values: Matrix
+    columns: Index
+    rows: Index | None = None  # The row of each value, if they are not simply in order.
+
+    def per_value(self, vector: Vector) -> Matrix:
+        """Put one number for each row of the table into a form that broadcasts to the values."""
+        return vector[self.rows]
+
+
+def split(
+    shape: tuple[int, int], axis: int, least: int = 1, cells: int = BLOCK_CELLS
+) -> list[Tile]:
+    """Split a table along an axis into tiles of about `cells`, each `least` long or more."""
+    length, breadth = shape[axis], shape[1 - axis]
+    step = max(least, min(cells // breadth, MOST_BLOCK_ROWS * cells // BLOCK_CELLS))
+    parts = (slice(start, min(start + step, length)) for start in range(0, length, step))
+    return [(part, slice(0, breadth)) if axis == 0 else (slice(0, breadth), part) for part in parts]
+
+
+def in_threads(
+    work: BlockFunction[T], read: Callable[[Tile], Cells], tiles: list[Tile]
+) -> Iterator[T]:
+    """Read and work on each tile, on all cores."""
+    return mapped(lambda tile: work(Block(read(tile), *tile)), tiles)
+
+
+class Rows(ABC):
+    """An n x d table, however it is stored. A back end supplies `shape`, `take` and `_map`.
+
+    Each method costs one pass at most. The function that a pass applies never refers to the back
+    end, so it can be sent to another machine.
+    """
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, int]: ...
+
+    @abstractmethod
+    def take(self, index: Index) -> "Rows":
+        """Return the rows at these ascending positions."""
+
+    @abstractmethod
+    def _map(self, work: BlockFunction[T], axis: int, least: int) -> Iterator[T]:
+        """Apply `work` to float blocks of whole rows (axis 0) or whole columns, in order."""
+
+    @property
+    def block_axis(self) -> int:
+        """The axis along which blocks are cheapest to read."""
+        return int(self.shape[1] > self.shape[0])
+
+    def map_blocks(
+        self,
+        task: str,
+        work: BlockFunction[Any],
+        axis: int | None = None,
+        least: int = 1,
+        collect: Collect = list,
+    ) -> Any:
+        """Make one pass, and collect its results as they come."""
+        along = self.block_axis if axis is None else axis
+
+        def work_and_end(block: Block) -> tuple[Any, int]:
+            return work(block), (block.rows, block.columns)[along].stop
+
+        def announced(results: Iterable[tuple[Any, int]]) -> Iterator[Any]:
+            for result, end in results:
+                report(task, end / self.shape[along])
+                yield result
+
+        with closing(self._map(work_and_end, along, least)) as results:  # type: ignore[type-var]
+            return collect(announced(results))
+
+    def map_columns(self, describe: Callable[[ColumnBlock], T], chosen: Mask) -> list[T]:
+        """Apply `describe` to blocks of the chosen columns."""
+
+        def work(block: Block) -> T | None:
+            own = np.flatnonzero(chosen[block.columns])
+            if not len(own):
+                return None
+            values = block.dense().T
+            values = values if len(own) == len(values) else values[own]
+            return describe(ColumnBlock(values, own + block.columns.start))
+
+        found = self.map_blocks("Describing columns", work, axis=1)
+        return [part for part in found if part is not None]
+
+    def materialize(self, transform: Callable[[Block], tuple[Block, Cells]]) -> "Rows | None":
+        """Return the rows with new values in memory, unless they are too large for that."""
+        from stablemean._backends.array import ArrayRows
+
+        if self.shape[0] * self.shape[1] > MOST_COPIED_CELLS:
+            return None
+        parts = self.map_blocks("Centring", lambda block: transform(block)[1])
+        return ArrayRows(parts[0] if len(parts) == 1 else np.concatenate(parts, self.block_axis))
+
+    def densely(self) -> "Rows":
+        """Return the same rows, in blocks that are small enough to be made dense."""
+        return self
+
+    def to_numpy(self) -> Matrix:
+        """Return a copy of all the cells."""
+        blocks = self.map_blocks("Reading", lambda block: block.dense())
+        return np.concatenate(blocks, self.block_axis)

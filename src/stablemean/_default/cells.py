@@ -1,0 +1,147 @@
+"""Step 2 of the default: the tail test on each column alone, which finds its far cells."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from stablemean._arrays import Index, Mask, Matrix, Vector, middle, ratio
+from stablemean._backends import ColumnBlock, Rows
+from stablemean._default.scaling import ALIKE, PROPORTION_SCALE, TAIL_PER_SPREAD, Columns
+from stablemean._default.settings import OVERRUN
+from stablemean._default.sketches import profile_of
+from stablemean._default.tail_test import (
+    COLUMN_MARGIN,
+    FEW_VALUES,
+    FEWEST_VALUES,
+    Criteria,
+    suspects,
+    tail_test,
+)
+from stablemean._default.tails import Tails
+from stablemean._linalg import InvalidValues
+
+
+class FarCells(NamedTuple):
+    """What the test found in each column. Distances are from its centre, in its own units."""
+
+    cutoff: Vector  # Cells further out go. With none to cut, it is where a new value would.
+    found: Mask  # Whether any cell lies beyond that.
+    scale: Vector  # The root mean square of the other deviations that are not zero.
+    group_cutoff: Vector  # The same for a separate group that exceeds the budget, or infinity.
+    group_rows: Vector
+    profile: np.ndarray  # Of each column that has far cells, and else None.
+
+
+@dataclass(frozen=True)
+class CellTest:
+    """The test of single cells, for columns that have been described."""
+
+    columns: Columns
+    invalid: InvalidValues
+    contamination: float
+    floor: Vector  # The least scale that each column's tail is credited with.
+    counts: Vector | None  # How many rows of the data each row stands for.
+
+    @classmethod
+    @np.errstate(over="ignore")
+    def of(
+        cls,
+        columns: Columns,
+        invalid: InvalidValues,
+        contamination: float,
+        shared: bool,
+        counts: Vector | None,
+    ) -> "CellTest":
+        """Credit proportions with their whole range, and like columns with a usual one's tail."""
+        floor, spread = PROPORTION_SCALE * columns.is_proportion, columns.spread
+        if shared and spread.any():
+            usual = float(middle(spread[spread > 0]))
+            floor = np.maximum(floor, TAIL_PER_SPREAD * usual * (spread >= usual / ALIKE))
+        return cls(columns, invalid, contamination, floor, counts)
+
+    def is_worth_testing(self, n: int) -> Mask:
+        """Mark the columns that reach past their floor. In wide data, some do so by chance."""
+        margin = COLUMN_MARGIN ** (1 if n > len(self.floor) else 2)
+        return self.columns.largest / margin > self.floor
+
+    def run(self, rows: Rows, chosen: Mask, kept: Mask, before: FarCells | None = None) -> FarCells:
+        """Test the chosen columns in the kept rows. The others stay as they were `before`."""
+        d, columns = len(chosen), self.columns
+        if before is None:
+            cutoff = self.lone_cutoff(slice(None), columns.largest)
+            none = np.zeros(d, bool), columns.spread, np.full(d, np.inf), np.zeros(d)
+            before = FarCells(cutoff, *none, np.full(d, None))
+        found = FarCells._make(field.copy() for field in before)
+        if chosen.any():
+            for place, part in rows.map_columns(lambda block: self._test(block, kept), chosen):
+                for field, own in zip(found, part, strict=True):
+                    field[place] = own
+        return found
+
+    @np.errstate(over="ignore")
+    def _test(self, block: ColumnBlock, kept: Mask) -> tuple[Index, FarCells]:
+        own, width = block.columns, len(block.columns)
+        offsets, counts, n = self._offsets(block, kept)
+        budget, left = np.ceil(OVERRUN * self.contamination * n), n.copy()
+        magnitude = np.abs(self.columns.centre[own, None], dtype=np.float64)
+        cutoff, group_cutoff = np.full(width, np.inf), np.full(width, np.inf)
+        group_rows, profiles = np.zeros(width), np.full(width, None)
+
+        first = tails = Tails.of(offsets, counts)
+        todo, largest = np.arange(width), first.distances[:, 0].astype(np.float64)
+        while len(some := suspects(tails, budget[todo])):
+            todo = todo[some]
+            criteria = Criteria(
+                rows=left[todo],
+                budget=budget[todo],
+                backstop_rows=budget[todo] * (tails is first),
+                floor=self.floor[own[todo], None],
+                magnitude=magnitude[todo],
+                # Once much has gone, the centre is no longer the median, and hides any skew.
+                least_lean=1.0 * (left < (1 - OVERRUN * self.contamination) * n)[todo],
+                columns=len(self.floor),
+            )
+            cuts, group = tail_test(tails.select(some), criteria)
+            group_cutoff[todo], group_rows[todo] = group.threshold, group.rows
+            made = (cuts.strength > 0) & (2 * (left[todo, 0] - cuts.rows) > n[todo, 0])
+            todo = todo[made]
+            cutoff[todo] = cuts.threshold[made]
+            left[todo, 0] -= cuts.rows[made]
+            budget[todo, 0] -= cuts.cost[made]
+            offsets[todo] *= np.abs(offsets[todo]) <= cutoff[todo, None]
+            tails = Tails.of(offsets[todo], None if counts is None else counts[todo])
+            largest[todo] = tails.distances[:, 0]
+
+        found = np.isfinite(cutoff)
+        cutoff = np.minimum(cutoff, self.lone_cutoff(own, largest))
+        profiles[found] = profile_of(first, np.flatnonzero(found), n[found, 0], cutoff[found])
+        relative = ratio(offsets, largest.astype(offsets.dtype)[:, None])
+        weights = offsets != 0 if counts is None else counts * (offsets != 0)
+        scale = largest * np.sqrt(
+            ratio(np.vecdot(relative * weights, relative), weights.sum(axis=1))
+        )
+        return own, FarCells(cutoff, found, scale, group_cutoff, group_rows, profiles)
+
+    def _offsets(self, block: ColumnBlock, kept: Mask) -> tuple[Matrix, Matrix | None, Matrix]:
+        """Centre a block, with zeros for all that does not count.
+
+        Return also how many rows each value stands for, and each column's number of values.
+        """
+        masses = kept * (1.0 if self.counts is None else self.counts)
+        offsets = self.invalid.blank(block.values, block.columns)
+        offsets -= self.columns.centre[block.columns, None]
+        counts, top = block.per_value(masses), np.finfo(offsets.dtype).max
+        n = masses.sum() - np.vecdot(np.isnan(offsets), counts)[:, None]
+        is_untied = np.abs(offsets) > self.columns.resolution[block.columns, None]
+        offsets = np.where(is_untied & (counts > 0), offsets.clip(-top, top), 0)
+        return offsets, None if self.counts is None else np.broadcast_to(counts, offsets.shape), n
+
+    @np.errstate(over="ignore")
+    def lone_cutoff(self, own: Index | slice, largest: Vector) -> Vector:
+        """Return where a new value lies apart from the largest one that stays."""
+        untied, magnitude = self.columns.untied[own], np.abs(self.columns.centre[own])
+        scale = np.maximum(largest, self.floor[own], dtype=np.float64)
+        scale = np.maximum(scale, magnitude * ((untied < FEWEST_VALUES) | (largest == 0)))
+        cutoff = COLUMN_MARGIN * (1 + FEW_VALUES / np.maximum(untied, 1)) * scale
+        return np.where(cutoff > 0, cutoff, np.inf)

@@ -1,0 +1,217 @@
+"""Step 1 of the default: each column's codes, centre and spread, and the unit that they suggest."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stablemean._arrays import HUGE, Index, Mask, Matrix, Vector, ratio
+from stablemean._backends import ColumnBlock, Rows
+from stablemean._default import codes
+from stablemean._default.settings import OVERRUN, Scale, Settings
+from stablemean._default.tail_test import COLUMN_MARGIN, GAUSSIAN_TAIL, VOID
+from stablemean._linalg import InvalidValues
+
+TAIL_PER_SPREAD = GAUSSIAN_TAIL / 0.6745  # Not tuning: a normal's tail scale over its spread.
+ALIKE = 8  # Columns share a unit if most of their spreads are within this factor of the usual one.
+ODD_COLUMNS = 0.1  # This share of them may be smaller, or larger by that factor once more.
+MANY_COLUMNS = 2**15  # Sorting more columns than this costs as much as their Gram matrix,
+SAMPLED_ROWS = 31  # and a median of this few rows is still among the good ones.
+SURELY_NEAR = COLUMN_MARGIN**2 * TAIL_PER_SPREAD  # In spreads. A lone cell goes no nearer.
+PLAIN_UNITS = (1e-6, 1e6)  # A shared unit in this range need not be divided out.
+PROPORTION_SCALE = 0.5  # Not tuning: the largest deviation that values from 0 to 1 can have.
+
+
+class Columns(NamedTuple):
+    """What each column looks like, without its missing and invalid cells."""
+
+    centre: Vector  # The upper median, which is one of the values, so that ties stay ties.
+    spread: Vector  # The median of the deviations that are not zero: 1 for a flag, however rare.
+    largest: Vector  # The largest deviation.
+    untied: Index  # How many values differ from the centre,
+    absent: Index  # and how many cells have no value.
+    resolution: Vector  # Deviations up to this are rounding residue, and count as ties.
+    is_proportion: Mask
+
+    def tie_shares(self, n: int) -> Vector:
+        """Return the share of each column's values that tie with its centre, in n rows."""
+        return np.maximum(1 - ratio(self.untied + 1, n - self.absent), 0)
+
+    def centred_like(self, sample: "Columns") -> "Columns":
+        """Take each centre from a uniform sample, where the column varies in that."""
+        names, varies = ("centre", "spread", "resolution", "is_proportion"), sample.untied > 0
+        own = {name: np.where(varies, getattr(sample, name), getattr(self, name)) for name in names}
+        return self._replace(**own)
+
+
+def describe_columns(
+    rows: Rows, settings: Settings, rng: np.random.Generator
+) -> tuple[Columns, InvalidValues]:
+    """Describe the columns, and add the codes found in them to the known invalid values."""
+    (n, d), invalid, sample = rows.shape, settings.invalid, None
+    if d > max(MANY_COLUMNS, n) and n > SAMPLED_ROWS and settings.scale != "columns":
+        sample = np.sort(rng.choice(n, max(SAMPLED_ROWS, n // 8), replace=False))
+    # Among the many short columns of long vectors, some would look coded by chance.
+    searched = np.full(d, settings.finds_codes and not (settings.vectors and d >= n))
+    if settings.trusted is not None:
+        searched &= ~settings.trusted
+    work = partial(_describe, invalid, searched, OVERRUN * settings.contamination, sample)
+    places, parts, found = zip(*rows.map_columns(work, np.ones(d, dtype=bool)), strict=True)
+    columns = _assembled(places, parts)
+    if not (pairs := [pair for own in found for pair in own]):
+        return columns, invalid
+
+    invalid = invalid.with_codes(pairs + _codes_elsewhere(rows, invalid, pairs, searched), d)
+    assert invalid.codes is not None
+    work = partial(_describe, invalid, np.zeros(d, dtype=bool), 0, sample)
+    for place, part, _ in rows.map_columns(work, ~np.isnan(np.fmax.reduce(invalid.codes))):
+        for field, own in zip(columns, part, strict=True):
+            field[place] = own
+    return columns, invalid
+
+
+def _codes_elsewhere(
+    rows: Rows, invalid: InvalidValues, found: list[tuple[int, float]], searched: Mask
+) -> list[tuple[int, float]]:
+    """Return the (column, code) pairs in which a code that was found shows in any column."""
+    values = np.unique([code for _, code in found])
+
+    def share(block: ColumnBlock) -> list[tuple[int, float]]:
+        marks = codes.share_codes(invalid.blank(block.values, block.columns), values)
+        return [(block.columns[j], values[i]) for i, j in np.argwhere(marks)]
+
+    return [pair for own in rows.map_columns(share, searched) for pair in own]
+
+
+def _assembled(places: tuple[Index, ...], parts: tuple[Columns, ...]) -> Columns:
+    """Join the descriptions of the columns at these places."""
+    order = np.concatenate(places)
+    back = slice(None) if (order[1:] > order[:-1]).all() else np.argsort(order)
+    return Columns(*(np.concatenate(own)[back] for own in zip(*parts, strict=True)))
+
+
+def _describe(
+    invalid: InvalidValues,
+    searched: Mask,
+    allowance: float,
+    sample: Index | None,
+    block: ColumnBlock,
+) -> tuple[Index, Columns, list[tuple[int, float]]]:
+    columns, values, height = block.columns, block.values, block.values.shape[1]
+    if sample is None or block.rows is not None or invalid:
+        return columns, *_describe_fully(invalid, searched, allowance, block)
+    part = describe(np.array(values[:, sample], order="C"))
+    with np.errstate(all="ignore"):
+        largest = np.maximum(values.max(axis=1) - part.centre, part.centre - values.min(axis=1))
+        # Rare values hide among ties, and codes among far values.
+        unsure = (part.untied < len(sample) - 1) | ~(largest < SURELY_NEAR * part.spread)
+    part = part._replace(largest=largest, untied=np.full(len(columns), height - 1))
+    found: list[tuple[int, float]] = []
+    if unsure.any():
+        again = ColumnBlock(values[unsure], columns[unsure])
+        whole, found = _describe_fully(invalid, searched, allowance, again)
+        for field, own in zip(part, whole, strict=True):
+            field[unsure] = own
+    return columns, part, found
+
+
+def _describe_fully(
+    invalid: InvalidValues, searched: Mask, allowance: float, block: ColumnBlock
+) -> tuple[Columns, list[tuple[int, float]]]:
+    ordered, searched = invalid.blank(block.values, block.columns), searched[block.columns]
+    part, found = describe(ordered), list[tuple[int, float]]()
+    if searched.any():
+        present = ordered.shape[1] - part.absent
+        for j in np.flatnonzero(searched & codes.might_hold_codes(ordered, present)):
+            own = codes.find_codes(ordered[j, : present[j]], allowance)
+            found += [(block.columns[j], code) for code in own]
+    return part, found
+
+
+@np.errstate(over="ignore")
+def describe(values: Matrix) -> Columns:
+    """Describe series, one to a row with NaN for no value, and sort them in place."""
+    values.sort(axis=1)
+    each, height = np.arange(len(values)), values.shape[1]
+    absent = np.zeros(len(values), dtype=np.intp)
+    if np.isnan(values[:, -1]).any():
+        absent = np.isnan(values).sum(axis=1)
+    present = height - absent
+    last = np.maximum(present - 1, 0)
+    centre = np.where(present > 0, values[each, present // 2], 0)
+    below, above, resolution = present // 2, last - present // 2, np.zeros_like(centre)
+
+    neighbours = values[each, np.maximum(below - 1, 0)], values[each, np.minimum(below + 1, last)]
+    tied = (neighbours[0] == centre) | (neighbours[1] == centre) | (np.abs(centre) < codes.DUST)
+    if tied.any():
+        resolution[tied] = codes.resolution(values[tied], centre[tied])
+        offsets, residue = values[tied] - centre[tied, None], resolution[tied, None]
+        below[tied], above[tied] = (offsets < -residue).sum(axis=1), (offsets > residue).sum(axis=1)
+
+    # The lesser side's median holds up to half the values being bad, and needs no second sort.
+    untied = below + above
+    lower = np.where(4 * below > untied, centre - values[each, below // 2], np.inf)
+    upper = np.where(4 * above > untied, values[each, last - above // 2] - centre, np.inf)
+    top = np.finfo(values.dtype).max
+    spread = np.where(untied > 0, np.minimum(np.minimum(lower, upper), top), 0)
+    largest = np.fmax(np.maximum(centre - values[:, 0], values[each, last] - centre), 0)
+    is_proportion = codes.are_proportions(values, centre, spread)
+    return Columns(centre, spread, largest, untied, absent, resolution, is_proportion)
+
+
+def choose_scale(columns: Columns, n: int, judged: Mask) -> Scale:
+    """Take columns for measurements in different units, unless their spreads are alike."""
+    varying = judged & (columns.spread > 0)
+    if varying.sum() < 2:
+        return "columns"
+    spreads = np.sort(columns.spread[varying])
+    # A rare value counts by its share, so that junk in a column of zeros decides nothing.
+    sizes = np.sort((columns.spread * (1 - columns.tie_shares(n)))[varying])
+    usual, odd = float(spreads[len(spreads) // 2]), int(ODD_COLUMNS * len(spreads))
+    alike = usual <= ALIKE * float(spreads[odd]) and sizes[-1 - odd] / ALIKE <= usual
+    return "shared" if alike and sizes[-1] / ALIKE**2 <= usual else "columns"
+
+
+class Scales(NamedTuple):
+    """The unit in which the filter measures the columns, and their sizes in it."""
+
+    shared: bool
+    unit: Vector | None
+    variances: Vector  # Of each column's deviations that are not zero, or 0 if it is not judged.
+    floors: Vector  # The part of that which its ties are credited with, as a flag's zeros are.
+    magnitude: float  # The size of the centre.
+    is_flag: Mask  # The columns that hold only 0 and 1.
+    judged: Mask
+
+    @classmethod
+    @np.errstate(over="ignore")
+    def of(
+        cls, columns: Columns, n: int, judged: Mask, deviations: Vector | None, shared: bool
+    ) -> "Scales":
+        """Measure in a shared unit, or in each column's `deviations`, without its far cells."""
+        centre, is_proportion = np.abs(columns.centre), columns.is_proportion
+        sizes = _held_to_usual(columns, n, judged) if shared or deviations is None else deviations
+        sizes = np.maximum(
+            sizes, PROPORTION_SCALE * is_proportion, dtype=sizes.dtype, casting="unsafe"
+        )
+        unit: Any = np.where(sizes > 0, sizes, np.maximum(centre, 1)) if not shared else None
+        if shared:
+            unit = float(sizes.max()) or float(centre.max()) or 1.0
+            unit = 1.0 if PLAIN_UNITS[0] < unit < PLAIN_UNITS[1] else unit
+        variances = np.square(sizes / unit) * judged
+        floors = variances * np.where(is_proportion, 1, columns.tie_shares(n))
+        is_flag = ((centre == 0) | (centre == 1)) & (columns.spread == 1) & (columns.largest == 1)
+        magnitude = min(float((centre / unit).max(where=judged, initial=0)), HUGE)
+        if shared:
+            unit = None if unit == 1 else np.broadcast_to(unit, len(sizes))
+        return cls(shared, unit, variances, floors, magnitude, is_flag, judged)
+
+
+def _held_to_usual(columns: Columns, n: int, judged: Mask) -> Vector:
+    """Return the spreads, but believe none beyond the usual: planted values would set their own."""
+    spread, dense = columns.spread * judged, 2 * columns.untied >= n
+    if (dense & judged).any():
+        return np.minimum(spread, spread.max(where=dense, initial=0))
+    if len(spread) > n and spread.any():
+        return np.minimum(spread, np.quantile(spread[spread > 0], 1 - ODD_COLUMNS, method="higher"))
+    return np.minimum(spread, VOID * np.abs(columns.centre).max() or np.inf)

@@ -1,0 +1,102 @@
+"""Estimate the means of groups of rows: together where they can be, and else one by one."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from stablemean._arrays import Index, Mask
+from stablemean._backends.progress import listening, report
+from stablemean._checks import generator
+from stablemean._default.fit import STANDARD_ERRORS, Fit
+from stablemean._default.pooling import Own, fit_groups
+from stablemean._default.rule import INVALID, of_group
+from stablemean._default.sampling import apply
+from stablemean._default.scan import Groups
+from stablemean._default.settings import OVERRUN
+from stablemean._estimators.base import Part
+from stablemean._estimators.estimate import Estimate, Task, estimate, summarize
+
+CLASS_COLUMNS = (
+    32  # An array this wide holds vectors, whose classes each have their own directions.
+)
+ARM_SHARE = 1 / 3  # A cut that takes more of an arm has mistaken the treatment for an error.
+
+
+def are_classes(task: Task) -> bool:
+    """Say whether the groups are classes of vectors, which are judged one by one."""
+    scale = task.options.rule.scale if task.options.rule else task.settings.scale
+    return scale == "shared" or (scale is None and task.rows.shape[1] >= CLASS_COLUMNS)
+
+
+def estimate_groups(task: Task, as_arms: bool) -> list[Part]:
+    """Return one part that holds all the groups, or else a part for each."""
+    groups, options = task.groups, task.options
+    assert groups is not None
+    task = task._replace(options=replace(options, rng=generator(options.rng)))
+    if options.rule:
+        found = apply(task.rows, Fit(options.rule), task.weights, groups)
+        return [Part(summarize(task, *found), None, groups)]
+    if options.buckets or not options.default_cuts or (are_classes(task) and not as_arms):
+        return _one_by_one(task, groups, None)
+    pooled = _pool_arms(task, groups) if as_arms else _pool(task, groups, "centre and scale")
+    if options.weigher:
+        return _one_by_one(task, groups, pooled.fit)
+    overrun = _exceed_their_budget(pooled, groups, task.settings.contamination)
+    if as_arms or groups.size == 1 or not overrun.any():
+        return [Part(pooled, None, groups)]
+
+    # A group that would lose more than a whole table may is judged as one.
+    invalid = pooled.fit.rule.standardizer.invalid
+    task = task._replace(settings=replace(task.settings, invalid=invalid))
+    cells = groups.take(pooled.labels.dropped.rows).members()
+    return [
+        Part(estimate(task.take(rows)) if overrun[g] else pooled.of_group(g, rows, cells[g]), rows)
+        for g, rows in enumerate(groups.members())
+    ]
+
+
+def _pool(task: Task, groups: Groups, own: Own) -> Estimate:
+    rng = generator(task.options.rng)
+    return summarize(task, *fit_groups(task.rows, groups, task.settings, rng, task.weights, own))
+
+
+def _pool_arms(task: Task, groups: Groups) -> Estimate:
+    """Give all the arms the same cutoffs, or cleaning alone could make a winner.
+
+    But a large real effect is no outlier, so each arm gets what it needs of its own.
+    """
+    levels: tuple[Own, ...] = ("nothing", "centre", "centre and scale")
+    for own in levels:
+        found, sizes = _pool(task, groups, own), groups.sizes()
+        apart = groups.take(np.flatnonzero(found.separate.rows)).sizes() if found.separate else 0
+        if not np.any((_most_taken(found, groups) > ARM_SHARE * sizes) | (2 * apart > sizes)):
+            break
+    return found
+
+
+def _exceed_their_budget(found: Estimate, groups: Groups, contamination: float) -> Mask:
+    """Mark the groups that lose more than their share of bad rows would be by chance."""
+    budget = OVERRUN * contamination * groups.sizes()
+    return _most_taken(found, groups) > budget + STANDARD_ERRORS * np.sqrt(budget) + 1
+
+
+def _most_taken(found: Estimate, groups: Groups) -> Index:
+    """Count the most values that each group loses from one column, invalid ones aside."""
+    labels, d = found.labels, found.fit.rule.width
+    far = labels.dropped.where(~found.fit.rule.standardizer.invalid.among(labels.dropped))
+    cells = np.bincount(groups.of_row[far.rows] * d + far.columns, minlength=groups.size * d)
+    return groups.take(np.flatnonzero(labels.reasons > INVALID)).sizes() + cells.reshape(-1, d).max(
+        axis=1
+    )
+
+
+def _one_by_one(task: Task, groups: Groups, common: Fit | None) -> list[Part]:
+    if getattr(task.rows, "sequential", False):  # Or each group would cost a pass.
+        task = task._replace(rows=task.rows.take(np.arange(task.rows.shape[0])))
+    parts = []
+    for g, rows in enumerate(groups.members()):
+        fit = common and Fit(of_group(common.rule, g), profiles=common.profiles)
+        with listening(None):
+            parts.append(Part(estimate(task.take(rows), fit), rows))
+        report("Averaging groups", len(parts) / groups.size)
+    return parts

@@ -1,0 +1,249 @@
+"""Run a method on rows that have been checked, and gather its numbers."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stablemean._arrays import HUGE, Index, Mask, Vector
+from stablemean._backends import Rows
+from stablemean._checks import generator
+from stablemean._default.fit import Fit, plain_rule
+from stablemean._default.rule import (
+    KEPT,
+    Labels,
+    Rule,
+    as_judged,
+    keeping_rows,
+    of_group,
+    with_cutoffs,
+)
+from stablemean._default.sampling import apply, fit_and_scan, is_sampled
+from stablemean._default.scan import Groups, Plain, Scan, label, scan
+from stablemean._default.settings import Settings
+from stablemean._estimators.options import Options
+from stablemean._linalg import InvalidValues
+from stablemean._stats.interval import Uncertainty
+from stablemean._stats.moments import Moments
+from stablemean.methods._named import Weighing, prune_cutoffs, weigh
+from stablemean.methods._problem import Problem
+
+DOUBTFUL_SCORE = 5  # A value this many times past its threshold is no part of any tail.
+DOUBTFUL_ROWS = 1 / 2  # Nor are more than this times the root of n values that fail one test.
+
+
+class Task(NamedTuple):
+    """Rows, and how to average them."""
+
+    rows: Rows
+    options: Options
+    settings: Settings
+    weights: Vector | None = None
+    groups: Groups | None = None
+    with_plain_interval: bool = False
+
+    def take(self, index: Index, grouped: bool = False) -> "Task":
+        """Return the task for some of the rows: in their groups, or else as one."""
+        groups = self.groups.take(index) if grouped and self.groups else None
+        weights = None if self.weights is None else self.weights[index]
+        return self._replace(rows=self.rows.take(index), weights=weights, groups=groups)
+
+    def scan(self, rule: Rule, likely: Mask | None = None) -> Scan:
+        return scan(self.rows, rule, self.weights, self.groups, likely)
+
+
+class Separate(NamedTuple):
+    """A separate group that stays in: its rows, the mean without it, and what would remove it."""
+
+    rows: Mask
+    mean_without: Vector
+    contamination: float
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """The numbers behind a result. With groups, those per column have a row for each group."""
+
+    options: Options
+    fit: Fit
+    labels: Labels
+    sample_weights: Vector | None
+    uncertainty: Uncertainty  # It holds the mean.
+    plain: Plain
+    plain_uncertainty: Uncertainty | None
+    rescued: Mask  # The columns that have values only in the rows that went.
+    separate: Separate | None
+    is_sampled: bool
+    weighing: Weighing | None = None  # A named method's, after the rule.
+    buckets: "Estimate | None" = None  # If rows were averaged in buckets, the estimate of those.
+
+    @property
+    def trust(self) -> Vector | Mask:
+        """The share of its weight that each row keeps."""
+        return self.weighing.weights if self.weighing else self.labels.reasons == KEPT
+
+    def plain_mean(self, groups: Groups | None = None) -> Vector:
+        """Return the plain mean. Where nothing was removed, it is the mean to the last digit."""
+        touched = np.append(np.flatnonzero(self.trust < 1), self.labels.dropped.rows)
+        if groups is None:
+            return self.plain.mean() if len(touched) or self.buckets else self.uncertainty.mean
+        is_touched = groups.take(touched).sizes()[:, None] > 0
+        return np.where(is_touched, self.plain.mean(), self.uncertainty.mean)
+
+    def scores(self) -> Vector:
+        """Return each row's score, which is above 1 exactly for an outlier."""
+        if self.weighing:
+            return self.weighing.scores
+        return self.labels.all_scores(self.fit.rule.flags_cells)
+
+    def of_group(self, group: int, index: Index, own: Index) -> "Estimate":
+        """Return one group's estimate, given the positions of its rows and of its dropped cells."""
+        scores, reasons, dropped, excess = self.labels
+        cells = dropped.where(own)._replace(rows=index.searchsorted(dropped.rows[own]))
+        separate = self.separate
+        if separate:
+            separate = Separate(separate.rows[index], separate.mean_without[group], separate[2])
+        return Estimate(
+            self.options,
+            self.fit._replace(rule=of_group(self.fit.rule, group), map=None),
+            Labels(scores[index], reasons[index], cells, excess[own]),
+            None if self.sample_weights is None else self.sample_weights[index],
+            self.uncertainty.of_group(group),
+            Plain(*(field[..., group, :] for field in self.plain)),
+            self.plain_uncertainty and self.plain_uncertainty.of_group(group),
+            self.rescued[group],
+            separate if separate and separate.rows.any() else None,
+            self.is_sampled,
+        )
+
+
+def estimate(task: Task, fit: Fit | None = None) -> Estimate:
+    """Estimate the mean of all the rows. `fit` replaces the default's own."""
+    rows, options, settings = task.rows, task.options, task.settings
+    if options.buckets is not None:
+        from stablemean._estimators.bucketed import median_of_means
+
+        return median_of_means(task)
+    method, rng = options.weigher, generator(options.rng)
+    if method:
+        method.check_size(*rows.shape)
+
+    fit = Fit(options.rule) if options.rule else fit
+    if fit:
+        fit, found = apply(rows, fit, task.weights, None)
+    elif options.default_cuts:
+        fit, found = fit_and_scan(rows, settings, rng, task.weights)
+    else:
+        fit = Fit(_prune(task, rng))
+        found = task.scan(fit.rule)
+    kept = found.labels.reasons == KEPT
+    if not (method and kept.any()):
+        return summarize(task, fit, found)
+
+    sigma = options.sigma and options.sigma / float(fit.rule.standardizer.units[0])
+    start = kept.astype(np.float64)
+    problem = Problem(as_judged(rows, fit.rule), start, settings.contamination, sigma, rng)
+    lossless = not options.default_cuts or bool(kept.all())
+    return summarize(task, fit, found, weigh(method, problem, found.labels, lossless))
+
+
+def summarize(task: Task, fit: Fit, found: Scan, weighing: Weighing | None = None) -> Estimate:
+    """Make the estimate from a rule, the pass that applied it, and any method that came after."""
+    rule, moments, widening = fit.rule, found.moments, 1.0
+    if weighing:
+        kept, trust = found.labels.reasons == KEPT, weighing.weights
+        weights = trust if task.weights is None else trust * task.weights
+        moments = task._replace(weights=weights).scan(rule, kept).moments
+        widening = kept.sum() / trust.sum()
+    mean, rescued = _with_flagged_rows(task, rule, found, _mean(moments, rule))
+    units, doubtful = rule.standardizer.units, _doubtful_moments(task, rule, found.labels)
+    if doubtful:  # A named method's own sums have a second weighting, which these may lack.
+        doubtful = doubtful[[0, -1][: len(moments.sum)]]
+    return Estimate(
+        task.options,
+        fit._replace(columns=None, kept=None),
+        found.labels,
+        task.weights,
+        Uncertainty(mean, units, moments, doubtful, widening),
+        found.plain,
+        _plain_uncertainty(task, rule, found.plain) if task.with_plain_interval else None,
+        rescued,
+        None if weighing else _separate_group(task, fit, found.labels),
+        is_sampled(*task.rows.shape),
+        weighing,
+    )
+
+
+def _mean(moments: Moments, rule: Rule) -> Vector:
+    mean, own = moments.mean(), rule.standardizer
+    if own.unit is not None:
+        mean *= own.unit
+    return np.add(mean, own.centre, out=mean)
+
+
+def _with_flagged_rows(task: Task, rule: Rule, found: Scan, mean: Vector) -> tuple[Vector, Mask]:
+    """Mark the columns that have values only in flagged rows, and use those if need be."""
+    labels, plain = found.labels, found.plain
+    count = np.count_nonzero(labels.reasons) + len(labels.dropped.rows) * rule.flags_cells
+    is_rare = (plain.present <= count) & (plain.present < plain.present.max(axis=-1, keepdims=True))
+    if not (count and ((is_rare | np.isnan(mean)) & (plain.weight > 0)).any()):
+        return mean, np.zeros(mean.shape, dtype=bool)
+    flagged = task.take(np.flatnonzero(labels.all_scores(rule.flags_cells) > 1), grouped=True)
+    own = flagged.scan(keeping_rows(rule))
+    only = np.isnan(mean) | (own.plain.present == plain.present)
+    mean = np.where(np.isnan(mean), _mean(own.moments, rule), mean)
+    return mean, only & ~np.isnan(mean)
+
+
+def _prune(task: Task, rng: np.random.Generator) -> Rule:
+    """Remove only what is certainly bad: invalid rows, and those that `sigma` rules out."""
+    rule, sigma = plain_rule(task.rows, task.settings, rng), task.options.sigma
+    if sigma is None or task.options.prefilter is not None:
+        return rule
+    distances = prune_cutoffs(sigma, task.settings.contamination, *task.rows.shape)
+    distances[rule.trusted if rule.trusted is not None else []] = np.inf
+    pruning = with_cutoffs(rule, np.minimum(distances / rule.standardizer.units, HUGE))
+    # If no row is left, it is for the filter to refute sigma.
+    return pruning if (label(task.rows, pruning).reasons == KEPT).any() else rule
+
+
+def _doubtful_moments(task: Task, rule: Rule, labels: Labels) -> Moments | None:
+    """Sum the removed rows and cells that are few enough and near enough to be a real tail."""
+    gone, most = np.flatnonzero(labels.reasons), DOUBTFUL_ROWS * len(labels.reasons) ** 0.5
+
+    def doubtful(rows: Index, causes: Any, scores: Vector) -> Index:
+        return rows[(np.bincount(causes)[causes] <= most) & (scores < DOUBTFUL_SCORE)]
+
+    index = np.union1d(
+        doubtful(gone, labels.reasons[gone], labels.scores[gone]),
+        doubtful(labels.dropped.rows, labels.dropped.columns, labels.excess),
+    )
+    if not len(index):
+        return None
+    some = task.take(index, grouped=True)
+    cutoffs = rule.standardizer.cutoffs
+    lenient = with_cutoffs(
+        keeping_rows(rule), None if cutoffs is None else DOUBTFUL_SCORE * cutoffs
+    )
+    return some.scan(lenient).moments + -some.scan(rule).moments
+
+
+def _plain_uncertainty(task: Task, rule: Rule, plain: Plain) -> Uncertainty:
+    own = rule.standardizer
+    everything = replace(own, invalid=InvalidValues(own.invalid.missing), cutoffs=None)
+    moments = task.scan(replace(keeping_rows(rule), standardizer=everything)).moments
+    return Uncertainty(plain.mean(), own.units, moments)
+
+
+def _separate_group(task: Task, fit: Fit, labels: Labels) -> Separate | None:
+    if (
+        fit.group is None
+        or (contamination := math.ceil(round(100 * fit.group.needed, 6)) / 100) >= 0.5
+    ):
+        return None
+    found = task.scan(replace(fit.rule, cuts=(*fit.rule.cuts, fit.group.cut)))
+    members = (labels.reasons == KEPT) & (found.labels.reasons != KEPT)
+    return (
+        Separate(members, _mean(found.moments, fit.rule), contamination) if members.any() else None
+    )

@@ -1,0 +1,128 @@
+"""What needs saying about an estimate: typed values, and the one place that words them."""
+
+from collections.abc import Callable, Hashable, Mapping
+from enum import Enum
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stablemean._arrays import Matrix
+from stablemean._data import Layout, listing
+from stablemean._estimators.estimate import Estimate
+
+LEADING_COLUMNS = 3
+
+
+class Topic(Enum):
+    """What a note is about. Its value is the wording."""
+
+    SEPARATE_GROUP = (
+        "A separate group ({count:,} of the rows, {share:.0%}) exceeds the budget and stays in. "
+        "With contamination={contamination:g} it would go, for a mean of {mean}."
+    )
+    MANY_GROUPS = (
+        "Group after group of rows stands apart, so the data is taken to be made of them, and "
+        "they stay in. If they are errors, most rows are bad."
+    )
+    MISSING_CELLS = "Missing cells, left out of their own column's mean: {count:,}."
+    CODE = 'Taken as a code for "no value": {code:.10g} ({count:,} {cells}, in {columns}).'
+    DROPPED_CELLS = "Bad cells, left out of their own column's mean only: {count:,}, in {columns}."
+    UNFLAGGED_CELLS = "Too many rows have a bad cell to call them all outliers, so they are kept."
+    RESCUED = "Only flagged rows have a value for {columns}, so those were used."
+    NO_VALUE = "The mean is NaN for {columns}: every cell is missing or bad, or has no weight."
+    BLANK_WEIGHTS = "Rows without a weight, which count for nothing: {count:,}, from {row}."
+    WEIGHT_LOST = "The removed rows held {share:.0%} of the weight: rows are judged alike."
+    SURVEY_WEIGHTS = "Intervals read the weights as survey weights. For counts, they are too wide."
+    BUCKETS = "The rows were averaged in {count:,} buckets, which the rounds count."
+    NO_BUCKETS = "Each bucket is one row: nothing was bucketed."
+    RESPELT_KEYS = "Groups spelt in several ways, each taken as one: {keys}."
+
+
+class Note(NamedTuple):
+    """One thing to say."""
+
+    topic: Topic
+    values: Mapping[str, Any] = {}
+    groups: tuple[Hashable, ...] = ()  # Those that it holds for. The values are the first's.
+
+    def text(self, name_row: Callable[[int], str] = "row {}".format) -> str:
+        """Word the note, given how to name a row by its position."""
+        row = name_row(self.values["row"]) if "row" in self.values else None
+        text = self.topic.value.format_map({**self.values, "row": row})
+        names = [group_name(key) for key in self.groups]
+        text = f"In {names[0]}: {text}" if names else text
+        return f"{text} Likewise in {listing(names[1:])}." if len(names) > 1 else text
+
+
+def group_name(key: Hashable) -> str:
+    """Name a group in a message."""
+    return "(blank)" if key is None else str(key)
+
+
+def notes_on_means(found: Estimate, layout: Layout) -> list[Note]:
+    """Return the notes that concern one group's means, or all the rows' if there are no groups."""
+    notes, separate, weights = [], found.separate, found.sample_weights
+    if separate:
+        mean = layout.show(separate.mean_without, LEADING_COLUMNS).removesuffix(", ...")
+        counts = {"count": separate.rows.sum(), "share": separate.rows.mean()}
+        values = {"contamination": separate.contamination, "mean": mean}
+        notes.append(Note(Topic.SEPARATE_GROUP, counts | values))
+    if found.fit.is_unfinished and not found.weighing:
+        notes.append(Note(Topic.MANY_GROUPS))
+    for topic, columns in [
+        (Topic.RESCUED, found.rescued),
+        (Topic.NO_VALUE, np.isnan(found.uncertainty.mean)),
+    ]:
+        if columns.any():
+            notes.append(Note(topic, {"columns": layout.names(columns)}))
+    if weights is not None and weights.any() and not found.buckets:
+        lost = 1 - np.average(found.trust, weights=weights)
+        if lost > found.fit.rule.contamination:
+            notes.append(Note(Topic.WEIGHT_LOST, {"share": lost}))
+    if found.buckets:
+        count = len(found.buckets.labels.scores)
+        topic = Topic.BUCKETS if count < len(found.labels.scores) else Topic.NO_BUCKETS
+        notes.append(Note(topic, {"count": count}))
+    return notes
+
+
+def notes_on_groups(estimates: Mapping[Hashable, Estimate], layout: Layout) -> list[Note]:
+    """Return one note for each topic that any group has a note on."""
+    found: dict[Topic, list[tuple[Hashable, Note]]] = {}
+    for key, own in estimates.items():
+        for note in notes_on_means(own, layout):
+            found.setdefault(note.topic, []).append((key, note))
+    return [same[0][1]._replace(groups=tuple(key for key, _ in same)) for same in found.values()]
+
+
+def notes_on_cells(estimates: list[Estimate], layout: Layout) -> list[Note]:
+    """Return the notes on the cells of some estimates together, each of which may have groups."""
+    notes, dropped, missing = [], np.zeros(layout.width), 0
+    for found in estimates:
+        dropped += np.bincount(found.labels.dropped.columns, minlength=layout.width)
+        present = np.broadcast_to(found.plain.present, found.plain.sum.shape)
+        missing += len(found.labels.scores) * layout.width - int(present.sum(dtype=np.float64))
+    if missing:
+        notes.append(Note(Topic.MISSING_CELLS, {"count": missing}))
+    for code, counts in count_codes(estimates).items():
+        count, cells = int(counts.sum()), "cell" if counts.sum() == 1 else "cells"
+        values = {"code": code, "count": count, "cells": cells, "columns": layout.names(counts)}
+        notes.append(Note(Topic.CODE, values))
+    if dropped.any():
+        values = {"count": int(dropped.sum()), "columns": layout.names(dropped)}
+        notes.append(Note(Topic.DROPPED_CELLS, values))
+    if not all(found.fit.rule.flags_cells for found in estimates):
+        notes.append(Note(Topic.UNFLAGGED_CELLS))
+    return notes
+
+
+def count_codes(estimates: list[Estimate]) -> dict[float, Matrix]:
+    """Count the cells that hold each code, by column."""
+    found: dict[float, Matrix] = {}
+    for own in estimates:
+        table = own.fit.rule.standardizer.invalid.codes
+        if table is not None:
+            counts = own.plain.codes.reshape(len(table), -1, table.shape[1]).sum(axis=1)
+            for code in np.unique(table[counts > 0]).tolist():
+                found[code] = found.get(code, 0) + (counts * (table == code)).sum(axis=0)
+    return found

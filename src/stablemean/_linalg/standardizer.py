@@ -1,0 +1,129 @@
+"""How raw cells become standardised ones: the centre, the unit, and the cells to leave out."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
+from operator import or_
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stablemean._arrays import HUGE, Index, Mask, Matrix, Vector
+from stablemean._backends import Block, CellList
+from stablemean._backends.blocks import Cells, like, namespace
+
+SAFE = 1e11  # Below this, sums of cubes over a block stay finite in float32.
+
+
+@dataclass(frozen=True)
+class InvalidValues:
+    """The finite values that are no measurements, whatever the other values are."""
+
+    missing: tuple[float, ...] = ()  # These count as missing cells, in every column.
+    codes: Matrix | None = None  # Each row holds a code for every column, or NaN.
+    bounds: Matrix | None = None  # The least and the greatest valid value of every column.
+
+    def __bool__(self) -> bool:
+        return bool(self.missing) or self.codes is not None or self.bounds is not None
+
+    def code_list(self) -> list[tuple[int, float]]:
+        """Return the (column, code) of each code."""
+        table = np.empty((0, 0)) if self.codes is None else self.codes.T
+        return [(j, float(table[j, slot])) for j, slot in np.argwhere(~np.isnan(table)).tolist()]
+
+    def with_codes(self, pairs: list[tuple[int, float]], width: int) -> "InvalidValues":
+        """Add codes, each given with its column."""
+        if not pairs:
+            return self
+        columns, values = np.array(sorted({*pairs, *self.code_list()})).T
+        slots = np.arange(len(columns)) - np.searchsorted(columns, columns)
+        table = np.full((slots.max() + 1, width), np.nan)
+        table[slots, columns.astype(np.intp)] = values
+        return replace(self, codes=table)
+
+    def are_missing(self, cells: Cells) -> Cells:
+        """Mark NaN, and the values that stand for it."""
+        given = (cells == like(value, cells) for value in self.missing)
+        return reduce(or_, given, namespace(cells).isnan(cells))
+
+    def are_invalid(self, cells: Cells, per_column: Any) -> Cells:
+        """Mark infinities, codes and values out of bounds. `per_column` broadcasts to the cells."""
+        found = namespace(cells).isinf(cells)
+        for code in () if self.codes is None else self.codes:
+            found = found | (cells == per_column(code))
+        if self.bounds is not None:
+            low, high = map(per_column, self.bounds)
+            found = found | (cells < low) | (cells > high)
+        return found
+
+    @np.errstate(over="ignore")
+    def blank(self, series: Matrix, columns: Index | slice) -> Matrix:
+        """Copy columns, given as rows, with NaN for every cell that is missing or invalid."""
+        copy = np.array(series, order="C")
+        unusable = self.are_invalid(copy, lambda vector: like(vector[columns, None], copy))
+        copy[unusable | self.are_missing(copy) if self.missing else unusable] = np.nan
+        return copy
+
+    @np.errstate(over="ignore")
+    def among(self, cells: CellList) -> Mask:
+        """Mark the listed cells that are invalid."""
+        values = cells.values
+        return self.are_invalid(values, lambda vector: like(vector[cells.columns], values))
+
+
+class Standardized(NamedTuple):
+    """A standardised block. A mask is None where it would mark nothing."""
+
+    block: Block
+    z: Cells  # Zero in missing and bad cells, as if they held the centre.
+    missing: Cells | None = None
+    bad: Cells | None = None  # The cells that are invalid or past their cutoff.
+
+
+@dataclass(frozen=True)
+class Standardizer:
+    """The map z = (x - centre) / unit. For groups, both have a row for each group."""
+
+    centre: Vector
+    unit: Vector | None = None  # None stands for 1, and saves a division.
+    invalid: InvalidValues = field(default_factory=InvalidValues)
+    cutoffs: Vector | None = None  # Per column, the largest |z| that counts, up to HUGE.
+
+    @property
+    def units(self) -> Vector:
+        """The unit, in a form that arithmetic can use."""
+        return np.ones(1) if self.unit is None else self.unit
+
+    @np.errstate(all="ignore")
+    def __call__(self, block: Block) -> Standardized:
+        """Standardise a block in its own precision, or in float64 where that would overflow."""
+        block = block.with_zeros(self._alters_zeros)
+        cells, xp = block.cells, namespace(block.cells)
+        z = cells - block.per_column(self.centre)
+        if self.unit is not None:
+            z /= block.per_column(self.unit)
+        if not self.invalid and _is_within(z, self._least_cutoff):
+            return Standardized(block, z)
+
+        missing = self.invalid.are_missing(cells)
+        cutoffs = like(HUGE, z) if self.cutoffs is None else block.per_column(self.cutoffs)
+        bad = self.invalid.are_invalid(cells, block.per_column) | (xp.abs(z) > cutoffs)
+        z = xp.where(missing | bad, like(0, z), z)
+        if cells.dtype != xp.float64 and not _is_within(z, SAFE):
+            return self(block.astype(xp.float64))
+        masks = (mask if xp.any(mask) else None for mask in (missing, bad & ~missing))
+        return Standardized(block, z, *masks)
+
+    @cached_property
+    def _least_cutoff(self) -> float:
+        return SAFE if self.cutoffs is None else min(float(self.cutoffs.min()), SAFE)
+
+    @np.errstate(over="ignore")
+    def _alters_zeros(self) -> Mask:
+        """Mark the columns in which a zero does not standardise to a zero that counts."""
+        zeros = np.zeros(len(self.centre))
+        return (self.centre != 0) | np.isnan(self.invalid.blank(zeros[:, None], slice(None))[:, 0])
+
+
+def _is_within(z: Cells, limit: float) -> bool:
+    xp = namespace(z)
+    return 0 in z.shape or bool(xp.max(z) <= limit and xp.min(z) >= -limit)  # False for NaN.
