@@ -1,7 +1,9 @@
-"""Helpers for measuring time and memory."""
+"""Helpers for measuring time and memory, and for running a script's parts."""
 
+import sys
 import time
 import tracemalloc
+import warnings
 from collections.abc import Callable
 
 # Runs go on until there are this many or they took this long. A first run pays for fresh memory.
@@ -38,3 +40,11 @@ def print_table(rows: list[dict[str, object]]) -> None:
     print("\n| " + " | ".join(rows[0]) + " |\n|" + "---|" * len(rows[0]))
     for row in rows:
         print("| " + " | ".join(map(str, row.values())) + " |", flush=True)
+
+
+def run_parts(*parts: Callable[[], None]) -> None:
+    """Run the parts that the command line names, or all of them."""
+    warnings.simplefilter("ignore")
+    named = {part.__name__: part for part in parts}
+    for name in sys.argv[1:] or named:
+        named[name]()

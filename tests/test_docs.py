@@ -1,6 +1,7 @@
 """The examples in the README and the manual give the output that they show."""
 
 import doctest
+import inspect
 import re
 import shlex
 import shutil
@@ -8,11 +9,25 @@ from pathlib import Path
 
 import pytest
 
+import stablemean.sklearn
+from stablemean import datasets, theory
+
 ROOT = Path(__file__).parent.parent
 PAGES = {
     str(p.relative_to(ROOT)): p.read_text(encoding="utf-8")
     for p in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 }
+
+
+PUBLIC = [
+    *(
+        getattr(module, name)
+        for module in (stablemean, datasets, theory)
+        for name in module.__all__
+    ),
+    stablemean.sklearn.RobustMean,
+]
+EXAMPLES = [own for own in PUBLIC if inspect.isfunction(own) or ">>>" in (own.__doc__ or "")]
 
 
 def blocks(page, language):
@@ -41,6 +56,14 @@ def test_command_examples(page, command):
         assert [line for line in shown if line != "..." and line.split() not in printed] == [], (
             result.stdout
         )
+
+
+@pytest.mark.parametrize("public", EXAMPLES, ids=lambda public: public.__name__)
+def test_docstring_examples(public):
+    test = doctest.DocTestParser().get_doctest(public.__doc__, {}, public.__name__, None, 0)
+    failed, attempted = doctest.DocTestRunner().run(test)
+    assert attempted
+    assert not failed
 
 
 def test_the_tests_that_the_manual_names_exist():

@@ -60,6 +60,16 @@ def heavy_tailed(
         For "student" and "pareto", the order from which moments are infinite. Above 2.
     rng : int or numpy.random.Generator, optional
         A seed or generator. Without one, every call gives the same rows.
+
+    Returns
+    -------
+    Sample
+
+    Examples
+    --------
+    >>> from stablemean.datasets import heavy_tailed
+    >>> heavy_tailed(1000, 5, "pareto").X.shape
+    (1000, 5)
     """
     check_count("n", n)
     check_count("d", d)
@@ -82,6 +92,27 @@ def spiked(n: int, d: int, *, failure_probability: float, rng: Seed = None) -> S
 
     Half of the variance is Gaussian. The other half lies in spikes that hit about three samples in
     1 / `failure_probability`, each in one cell.
+
+    Parameters
+    ----------
+    n : int
+        The number of rows.
+    d : int
+        The number of columns.
+    failure_probability : float
+        The chance at which the error is to be largest.
+    rng : int or numpy.random.Generator, optional
+        A seed or generator.
+
+    Returns
+    -------
+    Sample
+
+    Examples
+    --------
+    >>> from stablemean.datasets import spiked
+    >>> spiked(1000, 5, failure_probability=0.01).X.shape
+    (1000, 5)
     """
     check_probability("failure_probability", failure_probability)
     draw = generator(rng)
@@ -124,6 +155,16 @@ def corrupt(
         The bad rows are dealt among this many random orthogonal directions.
     rng : int or numpy.random.Generator, optional
         A seed or generator.
+
+    Returns
+    -------
+    Sample
+
+    Examples
+    --------
+    >>> from stablemean.datasets import corrupt, heavy_tailed
+    >>> print(corrupt(heavy_tailed(1000, 5), 0.1).bad.sum())
+    100
     """
     n, d = sample.X.shape
     check_share("share", share)

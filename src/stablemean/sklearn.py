@@ -29,7 +29,7 @@ class RobustMean(OutlierMixin, BaseEstimator):  # type: ignore[misc]
         The largest share of rows that may be bad. Unlike in scikit-learn's own detectors it is
         a bound, never a quota: on clean data, nothing is flagged.
     scale : {"columns", "shared"}, optional
-        As for `robust_mean`: by default, "columns" for a data frame or up to 20 features.
+        As for `robust_mean`: by default, "shared" only for an array whose columns spread alike.
     random_state
         Seeds the sampling of large inputs. With None, equal input gives equal output.
 
@@ -47,6 +47,13 @@ class RobustMean(OutlierMixin, BaseEstimator):  # type: ignore[misc]
         The number of features.
     feature_names_in_
         Their names, if they had any.
+
+    Examples
+    --------
+    >>> from stablemean.sklearn import RobustMean
+    >>> detector = RobustMean().fit([[9.8], [10.1], [10.0], [9.9], [10.3], [10.2], [500.0]])
+    >>> detector.predict([[10.2], [400.0]]).tolist()
+    [1, -1]
     """
 
     def __init__(

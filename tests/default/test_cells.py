@@ -99,3 +99,12 @@ def test_an_arrays_scale_follows_its_spreads_and_not_its_width(rng):
         X = rng.normal(5, 1, (500, d))
         assert robust_mean(X).scale == "shared"
         assert robust_mean(X * 10.0 ** (np.arange(d) % 7)).scale == "columns"
+
+
+def test_proportions_are_ranked_by_their_own_spread(rng):
+    rates = rng.beta(2, 200, 1000)
+    rates[:5] = rng.uniform(0.6, 1, 5)
+    X = np.column_stack([rates, rng.normal(50, 10, (1000, 3))])
+    result = robust_mean(X, scale="columns")
+    assert not result.outliers.any()
+    assert set(np.argsort(result.scores)[-5:]) == set(range(5))

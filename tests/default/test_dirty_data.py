@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import load_digits
 
 from stablemean import StableMeanWarning, Status, robust_mean
 
@@ -181,3 +182,20 @@ def test_junk_with_no_gap_before_it_goes(clean, top, rng):
 def test_a_ladder_from_6_to_173000_deviations(rng):
     x = np.r_[rng.standard_normal(2700), 6 * (300 / np.arange(1, 301)) ** 1.8]
     assert abs(robust_mean(x).mean) < 0.2
+
+
+@pytest.mark.parametrize("n", [1000, 10_000])
+def test_a_stuck_value_goes_from_a_column_of_whole_numbers(n, rng):
+    ages = rng.integers(18, 90, n).astype(float)
+    ages[: n // 20] = 680
+    assert_array_equal(robust_mean(ages).outliers, ages == 680)
+
+
+def test_near_copies_of_a_stranger_go_from_a_class(rng):
+    X, labels = load_digits(return_X_y=True)
+    found = []
+    for label in range(10):
+        own = X[labels == label]
+        copies = rng.choice(X[labels != label]) + 0.1 * (own[:20] - own.mean(axis=0))
+        found.append(robust_mean(np.vstack([copies, own])).outliers[:20].all())
+    assert sum(found) >= 6

@@ -178,7 +178,12 @@ def test_along_a_direction_a_cut_must_outweigh_a_few_long_rows():
 
 def test_a_group_within_the_reach_of_subclasses_stays():
     x = [*10 + normal(100), *normal(900)]
-    assert [taken(x, focus=0, subclass_radius=radius) for radius in (8, 12)] == [100, 0]
+    assert [taken(x, focus=0, subclass=(radius, 1)) for radius in (8, 12)] == [100, 0]
+
+
+def test_near_copies_are_no_subclass():
+    x = [*10 + 0.1 * normal(100), *normal(900)]
+    assert [taken(x, focus=0, subclass=(12, looseness)) for looseness in (1, 0.1)] == [100, 0]
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])

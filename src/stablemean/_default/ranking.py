@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from stablemean._arrays import middle, ratio
+from stablemean._arrays import HUGE, middle, ratio
 from stablemean._default.rule import Ranking
 from stablemean._default.scaling import Scales
 from stablemean._default.search import View
 
 RANKED_COLUMNS = 4096  # Wider rows are ranked by their plain length, to save a pass.
-RARE_SHARE = 0.05  # A rarer flag is ranked as if this common, or it would outrank real outliers.
 ROWS_PER_DIRECTION = 15  # With fewer rows for each, a leading direction may be one bad row's own.
 LEAST_COUNTED = 0.15  # Wrong labels show along leading directions too, so each keeps this share.
 MEDIAN_SQUARE = 0.455  # Not tuning: that of a standard normal.
@@ -23,8 +22,7 @@ def rank_by(view: View, scales: Scales) -> Ranking:
     radii, (variances, axes) = view.offsets[-1], view.spectrum
     typical = float(middle(radii[radii > 0])) if radii.any() else 1.0
     if not scales.shared:
-        untied = np.maximum(scales.variances - scales.floors, RARE_SHARE)
-        return Ranking(typical, scales.judged / untied)
+        return Ranking(typical, scales.judged / np.maximum(scales.ranked, 1 / HUGE))
     count = min(len(axes) - 1, len(radii) // ROWS_PER_DIRECTION)
     if len(scales.variances) > RANKED_COLUMNS or not count:
         return Ranking(typical)

@@ -19,6 +19,7 @@ MANY_COLUMNS = 2**15  # Sorting more columns than this costs as much as their Gr
 SAMPLED_ROWS = 31  # and a median of this few rows is still among the good ones.
 SURELY_NEAR = COLUMN_MARGIN**2 * TAIL_PER_SPREAD  # In spreads. A lone cell goes no nearer.
 PLAIN_UNITS = (1e-6, 1e6)  # A shared unit in this range need not be divided out.
+RARE_SHARE = 0.05  # A rarer flag is ranked as if this common, or it would outrank real outliers.
 PROPORTION_SCALE = 0.5  # Not tuning: the largest deviation that values from 0 to 1 can have.
 
 
@@ -168,7 +169,10 @@ def choose_scale(columns: Columns, n: int, judged: Mask) -> Scale:
     # A rare value counts by its share, so that junk in a column of zeros decides nothing.
     sizes = np.sort((columns.spread * (1 - columns.tie_shares(n)))[varying])
     usual, odd = float(spreads[len(spreads) // 2]), int(ODD_COLUMNS * len(spreads))
-    alike = usual <= ALIKE * float(spreads[odd]) and sizes[-1 - odd] / ALIKE <= usual
+    # Nor does slight noise there. A flag is no noise: it tells of a table.
+    is_telling = (2 * columns.untied >= n) | (columns.spread == 1)
+    small = np.count_nonzero(varying & is_telling & (columns.spread < usual / ALIKE))
+    alike = small <= odd and sizes[-1 - odd] / ALIKE <= usual
     return "shared" if alike and sizes[-1] / ALIKE**2 <= usual else "columns"
 
 
@@ -179,6 +183,7 @@ class Scales(NamedTuple):
     unit: Vector | None
     variances: Vector  # Of each column's deviations that are not zero, or 0 if it is not judged.
     floors: Vector  # The part of that which its ties are credited with, as a flag's zeros are.
+    ranked: Vector  # The variance by which each column counts when rows are ranked.
     magnitude: float  # The size of the centre.
     is_flag: Mask  # The columns that hold only 0 and 1.
     judged: Mask
@@ -190,21 +195,21 @@ class Scales(NamedTuple):
     ) -> "Scales":
         """Measure in a shared unit, or in each column's `deviations`, without its far cells."""
         centre, is_proportion = np.abs(columns.centre), columns.is_proportion
-        sizes = _held_to_usual(columns, n, judged) if shared or deviations is None else deviations
-        sizes = np.maximum(
-            sizes, PROPORTION_SCALE * is_proportion, dtype=sizes.dtype, casting="unsafe"
-        )
+        own = _held_to_usual(columns, n, judged) if shared or deviations is None else deviations
+        sizes = np.maximum(own, PROPORTION_SCALE * is_proportion, dtype=own.dtype, casting="unsafe")
         unit: Any = np.where(sizes > 0, sizes, np.maximum(centre, 1)) if not shared else None
         if shared:
             unit = float(sizes.max()) or float(centre.max()) or 1.0
             unit = 1.0 if PLAIN_UNITS[0] < unit < PLAIN_UNITS[1] else unit
         variances = np.square(sizes / unit) * judged
-        floors = variances * np.where(is_proportion, 1, columns.tie_shares(n))
+        ties = columns.tie_shares(n)
+        floors = variances * np.where(is_proportion, 1, ties)
+        ranked = np.where(own > 0, np.square(own / unit), 1) * np.maximum(1 - ties, RARE_SHARE)
         is_flag = ((centre == 0) | (centre == 1)) & (columns.spread == 1) & (columns.largest == 1)
         magnitude = min(float((centre / unit).max(where=judged, initial=0)), HUGE)
         if shared:
             unit = None if unit == 1 else np.broadcast_to(unit, len(sizes))
-        return cls(shared, unit, variances, floors, magnitude, is_flag, judged)
+        return cls(shared, unit, variances, floors, ranked, magnitude, is_flag, judged)
 
 
 def _held_to_usual(columns: Columns, n: int, judged: Mask) -> Vector:

@@ -23,6 +23,7 @@ TABLE_FOCUS = 0.75  # In a table, trends and skew are natural along any blend of
 SUBCLASS_RADII = 1.6  # Sub-classes lie within this many times a row's length in their directions.
 PEERS = 10  # Groups whose cuts are within this factor in strength are of a kind.
 
+NEIGHBOURS = 2**8  # Not tuning: neighbours are sought among this many rows, which is quick.
 LIFTED_CELLS = 2**22  # Not tuning: directions are expressed in columns this many numbers at a time.
 
 
@@ -151,7 +152,7 @@ class Search:
             focus=focus[:, None] if self.scales.shared else np.maximum(focus[:, None], TABLE_FOCUS),
             floor=floor[:, None],
             magnitude=self.scales.magnitude,
-            subclass_radius=self._subclass_radius(view),
+            subclass=self._subclass(view),
             radii=tails.distances[-1],
         )
         cuts, groups = tail_test(tails.select(series), criteria)
@@ -188,15 +189,26 @@ class Search:
             floor.append(shares @ self.scales.floors)
         return np.array(focus), np.sqrt(floor)
 
-    def _subclass_radius(self, view: View) -> float:
-        """Return how far out natural sub-classes lie: 0, unless the rows have such structure.
+    def _subclass(self, view: View) -> tuple[float, float]:
+        """Return how far out natural sub-classes lie, and how loose they are at least.
 
-        They do if a typical row is longer in the leading directions than their number explains.
+        There are some if a typical row is longer in the leading directions than chance explains.
         """
         leading = view.offsets[: len(view.spectrum.axes)]
         by_chance = len(leading) / min(leading.shape[1], len(self.scales.floors))
         excess = middle(np.square(leading).sum(axis=0)) - by_chance * view.typical_squares[-1]
-        return SUBCLASS_RADII * max(float(excess), 0) ** 0.5
+        if excess <= 0:
+            return 0.0, 0.0
+        return SUBCLASS_RADII * float(excess) ** 0.5, _neighbour_spread(leading)
+
+
+def _neighbour_spread(offsets: Matrix) -> float:
+    """Return the deviation, in one series, between a typical row and its nearest neighbour."""
+    points = offsets[:, :: -(-offsets.shape[1] // NEIGHBOURS)].astype(np.float64)
+    lengths = np.square(points).sum(axis=0)
+    squared = lengths[:, None] + lengths - 2 * points.T @ points
+    np.fill_diagonal(squared, np.inf)
+    return max(float(middle(squared.min(axis=1))) / (2 * len(points)), 0) ** 0.5
 
 
 def _on_common_factor(view: View) -> Vector:

@@ -43,7 +43,7 @@ class Criteria(NamedTuple):
     magnitude: PerSeries = 0.0  # The size of the centre, which stands in for an unknown scale.
     least_lean: PerSeries = 0.0  # 1 assumes that the rest is skewed towards every cut.
     columns: int = 1  # How many columns are tested alike, each of which may raise a false alarm.
-    subclass_radius: float = 0.0  # Within this distance, a group is a natural sub-class.
+    subclass: tuple[float, float] = (0, 0)  # How far out natural ones lie, and their least spread.
     radii: Vector | None = None  # Along directions: the rows' lengths, from the largest.
 
 
@@ -164,8 +164,10 @@ def _outweighs_noise(cuts: Candidates) -> Mask:
 
 
 def _is_a_subclass(cuts: Candidates) -> Mask:
-    """In data that is made of classes, the group lies no further out than any class does."""
-    return cuts.typical * cuts.unit < cuts.criteria.subclass_radius
+    """In data that is made of classes, the group is as near as any class, and as loose."""
+    distance, (radius, looseness) = cuts.typical * cuts.unit, cuts.criteria.subclass
+    are_copies = distance * cuts.log_spread < looseness / 2
+    return (distance < radius) & ~are_copies
 
 
 def _crosses_a_void(cuts: Candidates) -> Mask:
@@ -185,7 +187,8 @@ def _few_levels(cuts: Candidates) -> Matrix:
     rows_per_value = np.fmax(cuts.rest_rows / cuts.rest_values, 1)
     in_rest = (cuts.criteria.rows - cuts.rows) / rows_per_value / (cuts.rest.distinct + 1)
     repeats = np.minimum(cuts.k / np.maximum(cuts.cut.distinct, 1), in_rest)
-    return np.maximum(repeats, 1) ** (LEVELS * cuts.focus)
+    most = 1 + 2 * FEW_VALUES / (cuts.rest.distinct + 1)  # Or more rows would mean more doubt.
+    return np.minimum(np.maximum(repeats, 1) ** LEVELS, most) ** cuts.focus
 
 
 def _lone_value(cuts: Candidates) -> Matrix:

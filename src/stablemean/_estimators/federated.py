@@ -109,8 +109,21 @@ def aggregate_updates(
         shortened to that, and judged again. None turns this off.
     contamination : float
         The largest share of the clients that may be hostile.
-    **options
-        Other keywords of `robust_mean`, such as `method`.
+    method, sigma, prefilter, failure_probability, buckets, rng
+        As for `robust_mean`.
+
+    Returns
+    -------
+    AggregateResult
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from stablemean import aggregate_updates
+    >>> updates = [[layer] for layer in np.random.default_rng(0).normal(size=(10, 50))]
+    >>> updates[3] = [100 * updates[3][0]]
+    >>> aggregate_updates(updates).outliers.nonzero()[0].tolist()
+    [3]
     """
     checked = Options.among(locals())
     if clip is not None:

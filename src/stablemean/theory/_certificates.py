@@ -40,7 +40,29 @@ class Certificate:
 def any_weights_bound(
     *, contamination: float, removed: float, variance: float, sigma: float
 ) -> float:
-    """Bound the error of any weights at all."""
+    """Bound the error of any weights at all.
+
+    Parameters
+    ----------
+    contamination : float
+        The share eps of bad rows.
+    removed : float
+        The share of the weight that was removed.
+    variance : float
+        The top eigenvalue of the weighted covariance.
+    sigma : float
+        The good rows' largest deviation.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> from stablemean.theory import any_weights_bound
+    >>> round(any_weights_bound(contamination=0.1, removed=0.1, variance=2, sigma=1), 3)
+    1.0
+    """
     _check(contamination, removed, variance, sigma)
     return _bound(contamination + removed, contamination, variance, sigma)
 
@@ -51,6 +73,27 @@ def safe_steps_bound(
     """Bound the error of weights that lost no more good mass than bad: the lecture's invariant (6).
 
     This does not hold for Theorem A.3's weights, nor after a cut of the default method.
+
+    Parameters
+    ----------
+    contamination : float
+        The share eps of bad rows.
+    removed : float
+        The share of the weight that was removed.
+    variance : float
+        The top eigenvalue of the weighted covariance.
+    sigma : float
+        The good rows' largest deviation.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> from stablemean.theory import safe_steps_bound
+    >>> round(safe_steps_bound(contamination=0.1, removed=0.1, variance=2, sigma=1), 3)
+    0.763
     """
     _check(contamination, removed, variance, sigma)
     bad = max(contamination - removed / 2, 0)
@@ -58,7 +101,25 @@ def safe_steps_bound(
 
 
 def spectral_signature_bound(*, contamination: float, variance: float) -> float:
-    """The lecture's Lemma 1.1, corrected: sigma^2 = 2, and weights lacking `contamination`."""
+    """The lecture's Lemma 1.1, corrected: sigma^2 = 2, and weights lacking `contamination`.
+
+    Parameters
+    ----------
+    contamination : float
+        The share eps of bad rows.
+    variance : float
+        The top eigenvalue of the weighted covariance.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> from stablemean.theory import spectral_signature_bound
+    >>> round(spectral_signature_bound(contamination=0.1, variance=2), 3)
+    1.207
+    """
     return any_weights_bound(
         contamination=contamination, removed=contamination, variance=variance, sigma=sqrt(2)
     )

@@ -16,7 +16,27 @@ def stability_rate(
 ) -> float:
     """Theorem 1.4: the delta of a large stable subset, up to a constant.
 
-    The stable rank is the covariance's trace over its top eigenvalue.
+    Parameters
+    ----------
+    n : int
+        The number of rows.
+    stable_rank : float
+        The covariance's trace over its top eigenvalue.
+    contamination : float
+        The share eps of bad rows.
+    failure_probability : float
+        The chance that the statement may fail.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> from stablemean.theory import stability_rate
+    >>> known = dict(n=1000, contamination=0.01, failure_probability=0.01)
+    >>> round(stability_rate(stable_rank=20, **known), 3)
+    0.413
     """
     check_number("stable_rank", stable_rank, least=1)
     confidence = _confidence(n, contamination, failure_probability)
@@ -28,7 +48,27 @@ def bounded_covariance_rate(
 ) -> float:
     """Prop. 1.5: the error of any stability-based method, up to a constant.
 
-    `trace` and `norm` are the trace and the top eigenvalue of the covariance.
+    Parameters
+    ----------
+    n : int
+        The number of rows.
+    trace, norm : float
+        The covariance's trace and its top eigenvalue.
+    contamination : float
+        The share eps of bad rows.
+    failure_probability : float
+        The chance that the statement may fail.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> from stablemean.theory import bounded_covariance_rate
+    >>> known = dict(n=1000, contamination=0.01, failure_probability=0.01)
+    >>> round(bounded_covariance_rate(trace=20, norm=1, **known), 3)
+    0.413
     """
     check_positive("norm", norm)
     check_number("trace", trace, least=norm)
@@ -43,7 +83,30 @@ def bounded_covariance_rate(
 def median_of_means_rate(
     *, n: int, trace: float, norm: float, contamination: float, failure_probability: float
 ) -> float:
-    """Prop. 1.6: the error after median-of-means, up to a constant. It has no logarithm."""
+    """Prop. 1.6: the error after median-of-means, up to a constant. It has no logarithm.
+
+    Parameters
+    ----------
+    n : int
+        The number of rows.
+    trace, norm : float
+        The covariance's trace and its top eigenvalue.
+    contamination : float
+        The share eps of bad rows.
+    failure_probability : float
+        The chance that the statement may fail.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> from stablemean.theory import median_of_means_rate
+    >>> known = dict(n=1000, contamination=0.01, failure_probability=0.01)
+    >>> round(median_of_means_rate(trace=20, norm=1, **known), 3)
+    0.309
+    """
     check_positive("norm", norm)
     check_number("trace", trace, least=norm)
     confidence = _confidence(n, contamination, failure_probability)
@@ -64,6 +127,34 @@ def bounded_moment_rate(
     """Prop. 1.9: the error for covariance sigma^2 I and a bounded k-th moment, up to a constant.
 
     In every direction, the k-th root of the k-th central moment is at most `sigma_k` deviations.
+
+    Parameters
+    ----------
+    n : int
+        The number of rows.
+    d : int
+        The number of columns.
+    contamination : float
+        The share eps of bad rows.
+    failure_probability : float
+        The chance that the statement may fail.
+    k : float
+        The order of the bounded moment.
+    sigma_k, sigma_4 : float
+        The bounds for the orders k and 4, in deviations.
+    sigma : float
+        The deviation in every direction.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> from stablemean.theory import bounded_moment_rate
+    >>> known = dict(n=1000, contamination=0.01, failure_probability=0.01)
+    >>> round(bounded_moment_rate(d=20, **known), 3)
+    0.344
     """
     check_count("d", d)
     check_number("k", k, least=4)
@@ -80,6 +171,25 @@ def subgaussian_reference(
     """The error that the plain mean of Gaussian rows exceeds with at most this probability.
 
     Unlike the rates, it has its constants.
+
+    Parameters
+    ----------
+    n : int
+        The number of rows.
+    trace, norm : float
+        The covariance's trace and its top eigenvalue.
+    failure_probability : float
+        The chance that the statement may fail.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> from stablemean.theory import subgaussian_reference
+    >>> round(subgaussian_reference(n=1000, trace=20, norm=1, failure_probability=0.01), 3)
+    0.237
     """
     return sqrt(trace / n) + sqrt(2 * norm) * _confidence(n, 0, failure_probability)
 

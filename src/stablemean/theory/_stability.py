@@ -42,7 +42,31 @@ class Stability:
 def stability(
     X: ArrayLike, *, contamination: float, mean: ArrayLike | None = None, sigma: float = 1.0
 ) -> Stability:
-    """Bracket the least delta for which `X` is stable about `mean` (by default, its own)."""
+    """Bracket the least delta for which `X` is stable about `mean` (by default, its own).
+
+    Parameters
+    ----------
+    X : array_like
+        The sample, with finite cells.
+    contamination : float
+        The share eps that a subset may lack.
+    mean : array_like, optional
+        The population's mean.
+    sigma : float
+        The population's largest deviation.
+
+    Returns
+    -------
+    Stability
+
+    Examples
+    --------
+    >>> from stablemean import datasets, theory
+    >>> X = datasets.heavy_tailed(1000, 5).X
+    >>> found = theory.stability(X, contamination=0.1)
+    >>> print(f"{found.lower:.2f} to {found.upper:.2f}")
+    0.27 to 0.42
+    """
     check_positive("contamination", contamination)
     check_share("contamination", contamination)
     Z = standardize(X, mean, sigma)
@@ -55,6 +79,25 @@ def stability_from_covariance(*, delta: float, contamination: float, target: flo
     """Claim D.1, corrected: the delta at which a set is stable for the share `target`.
 
     The whole set has its mean within delta, and its second moments within delta^2 / contamination.
+
+    Parameters
+    ----------
+    delta : float
+        The bound that is assumed.
+    contamination : float
+        The share for which it is assumed.
+    target : float
+        The share for which stability is wanted.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> from stablemean.theory import stability_from_covariance
+    >>> round(stability_from_covariance(delta=0.2, contamination=0.1, target=0.05), 3)
+    0.471
     """
     check_positive("contamination", contamination)
     check_number("delta", delta)
@@ -67,6 +110,21 @@ def stability_from_moments(*, delta: float) -> float:
 
     Its mean is within delta, its second moments are at most 1 + delta^2 / eps, and those of every
     large subset are at least 1 - delta^2 / eps.
+
+    Parameters
+    ----------
+    delta : float
+        The bound that is assumed.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> from stablemean.theory import stability_from_moments
+    >>> round(stability_from_moments(delta=0.2), 3)
+    1.4
     """
     check_number("delta", delta)
     return 7 * delta

@@ -69,6 +69,17 @@ def stable_subset(
         Theorem 1.8).
     rng : int or numpy.random.Generator, optional
         A seed or generator for the random rounding.
+
+    Returns
+    -------
+    StableSubset
+
+    Examples
+    --------
+    >>> from stablemean import datasets, theory
+    >>> X = datasets.heavy_tailed(1000, 5).X
+    >>> print(theory.stable_subset(X, contamination=0.1).rows.sum())
+    800
     """
     check_positive("contamination", contamination)
     check_share("contamination", contamination, below=np.nextafter(1 / 3, 1))
@@ -96,7 +107,29 @@ def stable_subset(
 
 
 def bucket_means(X: ArrayLike, count: int, *, rng: Seed = None) -> Matrix:
-    """Deal the rows at random into `count` buckets, and return their means (Theorem 1.7)."""
+    """Deal the rows at random into `count` buckets, and return their means (Theorem 1.7).
+
+    Parameters
+    ----------
+    X : array_like
+        The sample, with finite cells.
+    count : int
+        The number of buckets.
+    rng : int or numpy.random.Generator, optional
+        A seed or generator.
+
+    Returns
+    -------
+    numpy.ndarray
+        One row for each bucket.
+
+    Examples
+    --------
+    >>> from stablemean import datasets, theory
+    >>> X = datasets.heavy_tailed(1000, 5).X
+    >>> theory.bucket_means(X, count=10).shape
+    (10, 5)
+    """
     check_count("count", count)
     values = as_sample(X)
     if count > len(values):
