@@ -63,7 +63,6 @@ class Failures:
 
 def switch_off(name: str) -> None:
     """Set a constant in every module that has imported it."""
-    stablemean.robust_mean  # noqa: B018  The package loads its modules on first use.
     for path, module in sys.modules.items():
         if path.startswith("stablemean.") and hasattr(module, name):
             setattr(module, name, OFF[name])
