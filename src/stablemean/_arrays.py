@@ -24,3 +24,14 @@ def middle(values: Matrix) -> Vector:
     """Return the upper median along the last axis: always one of the values, so ties stay ties."""
     half = values.shape[-1] // 2
     return np.partition(values, half, axis=-1)[..., half]
+
+
+def union(one: Index, other: Index) -> Index:
+    """Return the sorted positions in either. `np.union1d` hashes them, which is far slower."""
+    both = np.sort(np.concatenate([one, other]))
+    return both[np.concatenate([both[:1] >= 0, both[1:] > both[:-1]])]
+
+
+def at_ranks(series: Matrix, ranks: Index | int) -> Vector:
+    """Return one value from each row: at its own position, or far faster at a common one."""
+    return series[np.arange(len(series)) if np.ndim(ranks) else slice(None), ranks]

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from stablemean._arrays import Index, Matrix
 from stablemean._backends.blocks import Block
 from stablemean._backends.rows import (
-    BLOCK_CELLS,
     BlockFunction,
     Collect,
     Rows,
@@ -23,7 +22,8 @@ from stablemean._backends.rows import (
 T = TypeVar("T")
 
 SMALL_CELLS = 2**15  # Up to here, splitting a pass and reporting on it would double its cost.
-MAPPED_CELLS = 32 * BLOCK_CELLS  # Rows are picked from a file through a window this large.
+NARROW = 16  # NumPy is slow along so short a row, so such blocks are laid out by columns.
+MAPPED_CELLS = 2**25  # Rows are picked from a file through a window this large.
 
 
 def precision(dtype: np.dtype[Any]) -> type[np.floating[Any]]:
@@ -33,7 +33,8 @@ def precision(dtype: np.dtype[Any]) -> type[np.floating[Any]]:
 
 def as_floats(values: NDArray[Any]) -> Matrix:
     """Return a block in the type to compute in, with NaN for masked cells."""
-    cells = values.astype(precision(values.dtype), copy=False)
+    is_narrow = values.shape[1] < min(NARROW, len(values))
+    cells = values.astype(precision(values.dtype), order="F" if is_narrow else "K", copy=False)
     return cells if type(cells) is np.ndarray else np.asarray(np.ma.filled(cells, np.nan))
 
 
@@ -48,7 +49,8 @@ class ArrayRows(Rows):
         return self.values.shape
 
     def take(self, index: Index) -> "ArrayRows":
-        return ArrayRows(self.values[index])
+        is_plain = self.values.flags.c_contiguous  # There, take is several times faster.
+        return ArrayRows(self.values.take(index, axis=0) if is_plain else self.values[index])
 
     def map_blocks(
         self,

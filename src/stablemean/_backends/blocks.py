@@ -31,7 +31,8 @@ def like(values: Any, cells: Cells) -> Cells:
     """Put host values on the cells' device, in their precision."""
     if isinstance(cells, np.ndarray):
         return np.asarray(values, dtype=cells.dtype, order="C")
-    return namespace(cells).asarray(np.array(values), dtype=cells.dtype, device=cells.device)
+    own = values if type(values) is type(cells) else np.array(values)
+    return namespace(cells).asarray(own, dtype=cells.dtype, device=cells.device)
 
 
 def host(values: Cells) -> NDArray[Any]:
@@ -48,12 +49,33 @@ def product(vectors: Sequence[Vector] | Matrix, cells: Cells) -> Matrix:
     if not isinstance(cells, np.ndarray):
         return host(like(vectors, cells) @ cells)
     # Unlike the operator, np.dot lets other threads run even when the result is small.
+    if len(cells) == 1:
+        return like(vectors, cells) * cells
+    if cells.shape[1] == 1:
+        return np.array([[np.dot(like(vector, cells), cells[:, 0])] for vector in vectors])
     if len(vectors) > FEW_VECTORS:
+        if cells.flags.f_contiguous:  # BLAS packs this way round faster.
+            return np.dot(cells.T, like(np.transpose(vectors), cells)).T
         return np.dot(like(vectors, cells), cells)
     result = np.empty((len(vectors), cells.shape[1]), dtype=cells.dtype)
     for vector, row in zip(vectors, result, strict=True):
         np.dot(like(vector, cells), cells, out=row)
     return result
+
+
+def difference(cells: Cells, centre: Cells, narrow: bool = False) -> Cells:
+    """Return cells - centre. If `narrow`, that may be rounded to float32."""
+    if narrow and isinstance(cells, np.ndarray):
+        return np.subtract(cells, centre, out=np.empty_like(cells, dtype=np.float32))
+    return cells - centre
+
+
+def zeroed(values: Cells, mask: Cells) -> Cells:
+    """Return the values with zeros where a mask marks them. They may be changed in place."""
+    if not isinstance(values, np.ndarray):
+        return namespace(values).where(mask, like(0, values), values)
+    np.copyto(values, 0, where=mask)
+    return values
 
 
 def pick(cells: Cells, index: Index) -> Cells:
@@ -79,6 +101,12 @@ class CellList(NamedTuple):
     def where(self, chosen: Any) -> "CellList":
         """Return the cells that a mask or an index picks."""
         return CellList(*(field[chosen] for field in self))
+
+    def touched(self, n: int) -> Mask:
+        """Mark the rows, of n, that hold any of the cells."""
+        marks = np.zeros(n, dtype=bool)
+        marks[self.rows] = True
+        return marks
 
 
 NO_CELLS = CellList(np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0, np.float32))
@@ -114,16 +142,20 @@ class Block:
 
     def across(self, vectors: Sequence[Vector] | Matrix, values: Cells) -> Matrix:
         """Return the inner product of each row with each vector over the table's columns."""
-        return product([vector[self.columns] for vector in vectors], values.T)
+        return self.across_own([vector[self.columns] for vector in vectors], values)
+
+    def across_own(self, vectors: Sequence[Vector] | Matrix, values: Cells) -> Matrix:
+        """Return the same for vectors over the block's columns."""
+        return product(vectors, values.T)
 
     def down(self, weights: Sequence[Vector] | Matrix, values: Cells) -> Matrix:
         """Sum each column, under each of several weights for the block's rows."""
         return product(weights, values)
 
-    def count(self, weights: Matrix, absent: Cells | None) -> Matrix:
+    def count(self, weights: Sequence[Vector], absent: Cells | None) -> Matrix:
         """Sum the weights of each column's cells, but for those that a mask marks."""
         if absent is None:
-            return weights.sum(axis=1, keepdims=True)
+            return np.array([[np.einsum("i->", own)] for own in weights], dtype=np.float64)
         return self.down(weights, self.as_floats(~absent))
 
     @np.errstate(over="ignore")
@@ -177,7 +209,7 @@ class GroupedBlock(Block):
         )
         return np.array([matrix @ values for matrix in spread])
 
-    def count(self, weights: Matrix, absent: Cells | None) -> Matrix:
+    def count(self, weights: Sequence[Vector], absent: Cells | None) -> Matrix:
         return self.down(weights, np.ones((len(self._groups), 1)) if absent is None else ~absent)
 
     def groups_of(self, cells: CellList) -> Index:

@@ -1,16 +1,16 @@
 """PyTorch tensors and other array API arrays, processed on their own device."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from stablemean._arrays import Index
 from stablemean._backends.blocks import Block, Cells, namespace, pick
-from stablemean._backends.rows import BLOCK_CELLS, BlockFunction, Rows, Tile, split
+from stablemean._backends.rows import BlockFunction, Rows, Tile, Transform, split
 
 T = TypeVar("T")
 
-ACCELERATOR_CELLS = 64 * BLOCK_CELLS  # Each block waits for the device, so they are few and large.
+ACCELERATOR_CELLS = 2**26  # Each block waits for the device, so they are few and large.
 
 
 def device_precision(values: Cells) -> Any:
@@ -33,12 +33,12 @@ class DeviceRows(Rows):
     def take(self, index: Index) -> "DeviceRows":
         return DeviceRows(pick(self.values, index))
 
-    def materialize(self, transform: Callable[[Block], tuple[Block, Cells]]) -> None:
+    def materialize(self, transform: Transform, most_cells: int) -> None:
         return None  # A copy would leave the device.
 
     def _map(self, work: BlockFunction[T], axis: int, least: int) -> Iterator[T]:
         on_cpu = "cpu" in str(self.values.device).lower()
-        for at in split(self.shape, axis, least, BLOCK_CELLS if on_cpu else ACCELERATOR_CELLS):
+        for at in split(self.shape, axis, least, 0 if on_cpu else ACCELERATOR_CELLS):
             yield work(Block(self._read(at), *at))  # The library spreads products over the cores.
 
     def _read(self, at: Tile) -> Cells:

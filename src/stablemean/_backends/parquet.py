@@ -11,14 +11,14 @@ from stablemean._arrays import Index, Matrix
 from stablemean._backends import arrow
 from stablemean._backends.array import ArrayRows
 from stablemean._backends.blocks import Block
-from stablemean._backends.rows import BLOCK_CELLS, BlockFunction, Rows, Tile, split
+from stablemean._backends.rows import BlockFunction, Rows, Tile, split
 from stablemean._backends.threads import mapped
 from stablemean._memory import check_memory
 
 T = TypeVar("T")
 
 BUFFER_BYTES = 2**18  # For each column. Without a buffer, a whole row group is read at once.
-COLUMN_BLOCK_CELLS = 16 * BLOCK_CELLS  # A block of columns costs a pass, so they are few and large.
+COLUMN_BLOCK_CELLS = 2**24  # A block of columns costs a pass, so they are few and large.
 FIRST_ROWS = 64  # A vector's length is nearly always found in these.
 
 

@@ -15,10 +15,14 @@ from stablemean._backends.threads import mapped
 T = TypeVar("T")
 Tile: TypeAlias = tuple[slice, slice]
 BlockFunction: TypeAlias = Callable[[Block], T]
+Transform: TypeAlias = Callable[[Block], tuple[Block, Cells]]
 Collect: TypeAlias = Callable[[Iterator[Any]], Any]
 
-BLOCK_CELLS = 2**20  # Stays in cache, and outlasts the interpreter's cost for a block.
-MOST_BLOCK_ROWS = 2**15  # Bounds the per-row temporaries, and the error of a float32 sum.
+# Threads wait for the interpreter after every operation on a block, so blocks are few and large.
+BLOCK_CELLS = 2**21  # Larger ones leave the cache.
+UNSPLIT_CELLS, HALVED_CELLS = 2**18, 2**22  # Up to these sizes, a table is one block, or two.
+FEWEST_BLOCKS = 12  # Of a larger table, so that the blocks in hand take little of its memory.
+MOST_BLOCK_ROWS = 2**18  # Bounds the per-row temporaries, and the error of a float32 sum.
 MOST_COPIED_CELLS = 2**24  # Up to here, one copy in memory beats doing the work in every pass.
 
 
@@ -37,14 +41,20 @@ class ColumnBlock(NamedTuple):
         return vector[self.rows]
 
 
-def split(
-    shape: tuple[int, int], axis: int, least: int = 1, cells: int = BLOCK_CELLS
-) -> list[Tile]:
-    """Split a table along an axis into tiles of about `cells`, each `least` long or more."""
+def split(shape: tuple[int, int], axis: int, least: int = 1, cells: int = 0) -> list[Tile]:
+    """Split a table along an axis into even tiles of up to `cells`, or else about `least` long."""
     length, breadth = shape[axis], shape[1 - axis]
-    step = max(least, min(cells // breadth, MOST_BLOCK_ROWS * cells // BLOCK_CELLS))
-    parts = (slice(start, min(start + step, length)) for start in range(0, length, step))
+    step = max(least, cells // breadth if cells else _usual_step(length, breadth))
+    count = -(-length // step)
+    count += count % 2 if 1 < count < length // least else 0  # Or one core would end alone.
+    parts = (slice(i * length // count, (i + 1) * length // count) for i in range(count))
     return [(part, slice(0, breadth)) if axis == 0 else (slice(0, breadth), part) for part in parts]
+
+
+def _usual_step(length: int, breadth: int) -> int:
+    cells = length * breadth
+    parts = 1 if cells <= UNSPLIT_CELLS else 2 if cells <= HALVED_CELLS else FEWEST_BLOCKS
+    return min(-(-length // parts), BLOCK_CELLS // breadth, MOST_BLOCK_ROWS)
 
 
 def in_threads(
@@ -114,11 +124,11 @@ class Rows(ABC):
         found = self.map_blocks("Describing columns", work, axis=1)
         return [part for part in found if part is not None]
 
-    def materialize(self, transform: Callable[[Block], tuple[Block, Cells]]) -> "Rows | None":
-        """Return the rows with new values in memory, unless they are too large for that."""
+    def materialize(self, transform: Transform, most_cells: int) -> "Rows | None":
+        """Return the rows with new values in memory, unless that takes more cells than these."""
         from stablemean._backends.array import ArrayRows
 
-        if self.shape[0] * self.shape[1] > MOST_COPIED_CELLS:
+        if self.shape[0] * self.shape[1] > most_cells:
             return None
         parts = self.map_blocks("Centring", lambda block: transform(block)[1])
         return ArrayRows(parts[0] if len(parts) == 1 else np.concatenate(parts, self.block_axis))

@@ -14,7 +14,7 @@ from scipy import sparse
 from stablemean._arrays import Index, Mask, Matrix, Vector
 from stablemean._backends.blocks import Block, CellList, Cells, Side
 from stablemean._backends.ragged import padded
-from stablemean._backends.rows import BlockFunction, ColumnBlock, Rows, in_threads, split
+from stablemean._backends.rows import BlockFunction, ColumnBlock, Rows, Transform, in_threads, split
 
 T = TypeVar("T")
 
@@ -47,13 +47,13 @@ class SparseBlock(Block):
     def per_column(self, vector: Vector) -> Cells:
         return vector[self._matrix.indices]
 
-    def across(self, vectors: Sequence[Vector] | Matrix, values: Cells) -> Matrix:
+    def across_own(self, vectors: Sequence[Vector] | Matrix, values: Cells) -> Matrix:
         return (self.holding(values) @ np.reshape(vectors, (-1, self.columns.stop)).T).T
 
     def down(self, weights: Sequence[Vector] | Matrix, values: Cells) -> Matrix:
         return np.asarray(weights) @ self.holding(values)
 
-    def count(self, weights: Matrix, absent: Cells | None) -> Matrix:
+    def count(self, weights: Sequence[Vector], absent: Cells | None) -> Matrix:
         total = super().count(weights, None)
         lost = 0 if absent is None else self.down(weights, absent)
         # Leave exactly 0 where only rounding error would remain.
@@ -105,7 +105,7 @@ class SparseRows(Rows):
             found.append(describe(block))
         return found
 
-    def materialize(self, transform: Callable[[Block], tuple[Block, Cells]]) -> Rows:
+    def materialize(self, transform: Transform, most_cells: int) -> Rows:
         block, values = transform(SparseBlock(self.values))
         assert isinstance(block, SparseBlock)
         return SparseRows(block.holding(values))

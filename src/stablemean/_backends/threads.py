@@ -4,7 +4,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from functools import cache
 from typing import TypeVar
@@ -15,6 +15,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 AHEAD = 3  # Blocks queued for each thread, so that none waits for the next to be handed out.
+THREAD_NAME = "stablemean"
 MOST_THREADS = 8  # Past this, memory bandwidth and the interpreter lock are the limits.
 
 
@@ -51,11 +52,12 @@ cores = _Cores()
 
 def mapped(work: Callable[[T], R], blocks: Iterable[T]) -> Iterator[R]:
     """Yield the results of `work` in the order of `blocks`, of which few are in hand at a time."""
-    if isinstance(blocks, list) and len(blocks) == 1:
-        yield work(blocks[0])
+    is_nested = threading.current_thread().name.startswith(THREAD_NAME)
+    if is_nested or (isinstance(blocks, list) and len(blocks) == 1):
+        yield from map(work, blocks)
         return
     with cores as count:
-        pool, running = ThreadPoolExecutor(count), deque[Future[R]]()
+        pool, running = _pool(count, os.getpid()), deque[Future[R]]()
         try:
             for block in blocks:
                 running.append(pool.submit(work, block))
@@ -64,7 +66,13 @@ def mapped(work: Callable[[T], R], blocks: Iterable[T]) -> Iterator[R]:
             while running:
                 yield running.popleft().result()
         finally:
-            pool.shutdown(cancel_futures=True)
+            wait([future for future in running if not future.cancel()])
+
+
+@cache
+def _pool(count: int, process: int) -> ThreadPoolExecutor:
+    """Keep the threads between passes. A forked process has none of its parent's."""
+    return ThreadPoolExecutor(count, THREAD_NAME)
 
 
 @cache

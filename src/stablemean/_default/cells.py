@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stablemean._arrays import Index, Mask, Matrix, Vector, middle, ratio
+from stablemean._arrays import Index, Mask, Matrix, Vector, ratio
 from stablemean._backends import ColumnBlock, Rows
-from stablemean._default.scaling import ALIKE, PROPORTION_SCALE, TAIL_PER_SPREAD, Columns
+from stablemean._backends.blocks import like, zeroed
+from stablemean._default.scaling import ALIKE, TAIL_PER_SPREAD, Columns, usual_spread
 from stablemean._default.settings import OVERRUN
-from stablemean._default.sketches import profile_of
+from stablemean._default.sketches import Profile, profile_of
 from stablemean._default.tail_test import (
     COLUMN_MARGIN,
     FEW_VALUES,
@@ -28,9 +29,9 @@ class FarCells(NamedTuple):
     cutoff: Vector  # Cells further out go. With none to cut, it is where a new value would.
     found: Mask  # Whether any cell lies beyond that.
     scale: Vector  # The root mean square of the other deviations that are not zero.
-    group_cutoff: Vector  # The same for a separate group that exceeds the budget, or infinity.
-    group_rows: Vector
-    profile: np.ndarray  # Of each column that has far cells, and else None.
+    group_cutoff: Vector  # The same for a separate group that exceeds the budget,
+    group_rows: Vector  # if this is not 0.
+    profiles: dict[int, Profile]  # Of each column that has far cells.
 
 
 @dataclass(frozen=True)
@@ -54,10 +55,12 @@ class CellTest:
         counts: Vector | None,
     ) -> "CellTest":
         """Credit proportions with their whole range, and like columns with a usual one's tail."""
-        floor, spread = PROPORTION_SCALE * columns.is_proportion, columns.spread
+        floor, spread = columns.least_scales(), columns.spread
         if shared and spread.any():
-            usual = float(middle(spread[spread > 0]))
-            floor = np.maximum(floor, TAIL_PER_SPREAD * usual * (spread >= usual / ALIKE))
+            usual = usual_spread(spread)
+            floor = np.maximum(
+                floor, like(TAIL_PER_SPREAD * usual, floor) * (spread >= usual / ALIKE)
+            )
         return cls(columns, invalid, contamination, floor, counts)
 
     def is_worth_testing(self, n: int) -> Mask:
@@ -69,13 +72,14 @@ class CellTest:
         """Test the chosen columns in the kept rows. The others stay as they were `before`."""
         d, columns = len(chosen), self.columns
         if before is None:
-            cutoff = self.lone_cutoff(slice(None), columns.largest)
-            none = np.zeros(d, bool), columns.spread, np.full(d, np.inf), np.zeros(d)
-            before = FarCells(cutoff, *none, np.full(d, None))
-        found = FarCells._make(field.copy() for field in before)
+            cutoff, none = self.lone_cutoff(slice(None), columns.largest), np.zeros(d, dtype=bool)
+            found = FarCells(cutoff, none, columns.spread.copy(), np.zeros(d), np.zeros(d), {})
+        else:
+            found = FarCells._make(field.copy() for field in before)
         if chosen.any():
             for place, part in rows.map_columns(lambda block: self._test(block, kept), chosen):
-                for field, own in zip(found, part, strict=True):
+                found.profiles.update(part.profiles)
+                for field, own in zip(found[:-1], part[:-1], strict=True):
                     field[place] = own
         return found
 
@@ -86,7 +90,7 @@ class CellTest:
         budget, left = np.ceil(OVERRUN * self.contamination * n), n.copy()
         magnitude = np.abs(self.columns.centre[own, None], dtype=np.float64)
         cutoff, group_cutoff = np.full(width, np.inf), np.full(width, np.inf)
-        group_rows, profiles = np.zeros(width), np.full(width, None)
+        group_rows = np.zeros(width)
 
         first = tails = Tails.of(offsets, counts)
         todo, largest = np.arange(width), first.distances[:, 0].astype(np.float64)
@@ -115,7 +119,8 @@ class CellTest:
 
         found = np.isfinite(cutoff)
         cutoff = np.minimum(cutoff, self.lone_cutoff(own, largest))
-        profiles[found] = profile_of(first, np.flatnonzero(found), n[found, 0], cutoff[found])
+        sketches = profile_of(first, np.flatnonzero(found), n[found, 0], cutoff[found])
+        profiles = dict(zip(own[found].tolist(), sketches, strict=True))
         relative = ratio(offsets, largest.astype(offsets.dtype)[:, None])
         weights = offsets != 0 if counts is None else counts * (offsets != 0)
         scale = largest * np.sqrt(
@@ -128,20 +133,29 @@ class CellTest:
 
         Return also how many rows each value stands for, and each column's number of values.
         """
-        masses = kept * (1.0 if self.counts is None else self.counts)
-        offsets = self.invalid.blank(block.values, block.columns)
-        offsets -= self.columns.centre[block.columns, None]
+        masses, own = kept * (1.0 if self.counts is None else self.counts), block.columns
+        has_gaps = self.columns.absent[own].any()
+        values = block.values
+        offsets = self.invalid.blank(values, own) if has_gaps else np.array(values, order="C")
+        offsets -= self.columns.centre[own, None]
         counts, top = block.per_value(masses), np.finfo(offsets.dtype).max
-        n = masses.sum() - np.vecdot(np.isnan(offsets), counts)[:, None]
-        is_untied = np.abs(offsets) > self.columns.resolution[block.columns, None]
-        offsets = np.where(is_untied & (counts > 0), offsets.clip(-top, top), 0)
+        n = np.full((len(own), 1), masses.sum())
+        if has_gaps:
+            n -= np.vecdot(np.isnan(offsets), counts)[:, None]
+        if has_gaps or self.columns.resolution[own].any():
+            offsets = zeroed(offsets, ~(np.abs(offsets) > self.columns.resolution[own, None]))
+        offsets.clip(-top, top, out=offsets)
+        if not kept.all():
+            offsets *= counts > 0
         return offsets, None if self.counts is None else np.broadcast_to(counts, offsets.shape), n
 
     @np.errstate(over="ignore")
     def lone_cutoff(self, own: Index | slice, largest: Vector) -> Vector:
         """Return where a new value lies apart from the largest one that stays."""
-        untied, magnitude = self.columns.untied[own], np.abs(self.columns.centre[own])
+        untied = self.columns.untied[own]
         scale = np.maximum(largest, self.floor[own], dtype=np.float64)
-        scale = np.maximum(scale, magnitude * ((untied < FEWEST_VALUES) | (largest == 0)))
-        cutoff = COLUMN_MARGIN * (1 + FEW_VALUES / np.maximum(untied, 1)) * scale
-        return np.where(cutoff > 0, cutoff, np.inf)
+        if (is_unknown := (untied < FEWEST_VALUES) | (largest == 0)).any():
+            scale = np.maximum(scale, np.abs(self.columns.centre[own]) * is_unknown)
+            scale[scale == 0] = np.inf
+        scale *= COLUMN_MARGIN + COLUMN_MARGIN * FEW_VALUES / np.maximum(untied, 1)
+        return scale

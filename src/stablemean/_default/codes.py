@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from stablemean._arrays import Index, Mask, Matrix, Vector
+from stablemean._arrays import Index, Mask, Matrix, Vector, at_ranks
 
 # The ways in which people and instruments spell a code, whatever its sign.
 NINES = [10.0**digits - last for digits in range(2, 11) for last in (1, 2, 3, 0.1, 0.01)]
@@ -31,15 +31,18 @@ FLOAT32_STEP = 2e-7  # A common value may also occur rounded to float32.
 
 def might_hold_codes(ordered: Matrix, present: Index) -> Mask:
     """Mark the sorted columns that have, near either end, a value that could be a code."""
-    each, strays = np.arange(len(ordered))[:, None], _strays(present)
-    spike = np.maximum(SPIKE_SHARE * present, 2).astype(np.intp) - 1
-    ranks = np.array([0 * strays, strays, present - 1 - strays, present - 1, spike]).T
-    ends = ordered[each, np.clip(ranks, 0, ordered.shape[1] - 1)]
-    is_negative_whole = (ends[:, :2] < 0) & (ends[:, :2] == np.rint(ends[:, :2]))
-    is_repeated = ends[:, :2] == ends[:, 4:]
-    return _is_spelt_as_code(ends[:, :4]).any(axis=1) | (is_negative_whole & is_repeated).any(
-        axis=1
-    )
+    if (present == present[0]).all():
+        present = present[0]
+    strays, spike = _strays(present), np.maximum(SPIKE_SHARE * present, 2).astype(np.intp) - 1
+    ranks = np.array([0 * strays, strays, present - 1 - strays, present - 1, spike])
+    ends = np.array([at_ranks(ordered, own) for own in ranks.clip(0, ordered.shape[1] - 1)])
+    is_spike = (ends[:2] == ends[4]) & might_be_codes(ends[4])
+    return _is_spelt_as_code(ends[:4]).any(axis=0) | is_spike.any(axis=0)
+
+
+def might_be_codes(values: Vector) -> Mask:
+    """Mark the values that could be codes, by their spelling alone."""
+    return _is_spelt_as_code(values) | ((values < 0) & (values == np.rint(values)))
 
 
 def find_codes(ordered: Vector, allowance: float) -> list[float]:
@@ -103,8 +106,10 @@ def _is_a_price_list(levels: Vector) -> bool:
 
 
 def _is_spelt_as_code(values: Matrix) -> Mask:
-    spellings = SPELLINGS.astype(values.dtype)
-    return spellings.take(spellings.searchsorted(values), mode="clip") == values
+    spellings, found = SPELLINGS.astype(values.dtype), np.asarray(np.abs(values) >= 9)
+    large = np.asarray(values)[found]  # The search is slow, and nothing smaller is spelt so.
+    found[found] = spellings.take(spellings.searchsorted(large), mode="clip") == large
+    return found
 
 
 def _strays(count: Index | int) -> Index:
@@ -126,6 +131,7 @@ def resolution(ordered: Matrix, centre: Vector) -> Vector:
 def are_proportions(ordered: Matrix, centre: Vector, spread: Vector) -> Mask:
     """Mark columns of probabilities that hug 0 or 1 and reach towards 1. Nothing is far in them."""
     found = (centre >= 0) & (centre <= 1) & (np.minimum(centre, 1 - centre) <= HUGS * spread)
+    found &= ~(ordered[:, int(PROPORTION_SLIPS * ordered.shape[1])] < 0)  # That is too many slips.
     values = ordered[found]
     near_one = ((values > 1 / 2) & (values <= 1)).sum(axis=1)
     found[found] = PROPORTION_SLIPS * near_one > ((values < 0) | (values > 1)).sum(axis=1)

@@ -1,6 +1,6 @@
 """The default method: fit a rule to rows that are all at hand."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -26,10 +26,12 @@ from stablemean._default.settings import OVERRUN, Settings
 from stablemean._default.sketches import Map, Profile, thinned_map
 from stablemean._default.tail_test import FEWEST_VALUES, VOID
 from stablemean._linalg import Standardizer, geometry_of
+from stablemean._linalg.standardizer import SAFE
 
 ODD_SHARE = 0.25  # A row is odd if its other cells put it among this share of the longest rows.
 NEARLY_ALL = 0.97  # Junk rows can hold most of a rare amount's values, but hardly this share.
 
+ROUGH_CELLS = 2**17  # Not tuning: past this, exact eigenvectors would be most of the cost.
 STANDARD_ERRORS = 3  # Not tuning: the usual bar for a count that chance does not explain.
 
 
@@ -49,7 +51,7 @@ class Fit(NamedTuple):
     variance: float = 0.0  # Their largest, standardised.
     group: SeparateCut | None = None
     is_unfinished: bool = False  # More rows stand out than any budget would allow.
-    profiles: Sequence[Profile | None] = ()  # Of each cut, and then of each column.
+    profiles: Mapping[int, Profile] = {}  # By the number of each cut, and then of each column.
     map: Map | None = None
 
 
@@ -118,7 +120,9 @@ class _Fitting:
         elif behind.any() or filtered.cuts:
             self._test_cells_again(behind)
 
-        profiles = [found.profile for found in filtered.cuts] if filtered else []
+        profiles = {i: found.profile for i, found in enumerate(filtered.cuts if filtered else ())}
+        if self.far:
+            profiles |= {len(self.rule.cuts) + j: own for j, own in self.far.profiles.items()}
         return Fit(
             self.rule,
             self.columns,
@@ -126,7 +130,7 @@ class _Fitting:
             float(filtered.view.spectrum.variances[0] if filtered else 1 - self.scales.floors[0]),
             self._separate_group(filtered),
             bool(filtered and filtered.is_unfinished),
-            [*profiles, *(self.far.profile if self.far and self.far.found.any() else ())],
+            profiles,
             filtered and thinned_map(filtered.first_points, self.kept),
         )
 
@@ -164,7 +168,7 @@ class _Fitting:
         wants_whole_rows = self.settings.vectors or self.settings.whole_rows
         if self.columns.absent.any() or (self.far and self.far.found.any()):
             labels = label(self.rows, self.rule)
-            self.kept, touched = labels.reasons == KEPT, np.unique(labels.dropped.rows)
+            self.kept, touched = labels.reasons == KEPT, labels.dropped.touched(len(self.kept))
             wants_whole_rows &= bool(self.masses[touched].sum() <= np.ceil(self.budget))
             self.kept[touched] = not wants_whole_rows
             scores = labels.all_scores()
@@ -176,13 +180,22 @@ class _Fitting:
     def _filter(self) -> Filtered | None:
         if not (self.kept.any() and self.judged.any()):
             return None
-        geometry = geometry_of(as_judged(self.rows, self.rule))
-        search = Search(geometry, self.counts, self.settings.contamination, self.scales)
+        is_rough = self.rows.shape[0] * self.rows.shape[1] > ROUGH_CELLS
+        z = replace(as_judged(self.rows, self.rule), is_rough=is_rough, is_sound=self._is_sound())
+        search = Search(geometry_of(z), self.counts, self.settings.contamination, self.scales)
         filtered = search.run(self.masses * self.kept, self.total, self.budget)
         self.kept, cuts = filtered.view.kept, tuple(found.cut for found in filtered.cuts)
         self.budget -= sum(found.cost for found in filtered.cuts)
         self.rule = replace(self.rule, cuts=cuts, ranking=rank_by(filtered.view, self.scales))
         return filtered
+
+    def _is_sound(self) -> bool:
+        """Say whether every cell counts, and is of a size that float32 can hold."""
+        own, columns = self.rule.standardizer, self.columns
+        if columns.absent.any() or (self.far and self.far.found.any()) or not self.judged.all():
+            return False
+        least = float(own.units.min())
+        return least > 1 / SAFE and float(columns.largest.max()) < SAFE * min(least, SAFE)
 
     def _test_cells_again(self, behind: Mask) -> None:
         """Test the columns without the rows that went, which had dragged clean tails out too.

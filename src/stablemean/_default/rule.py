@@ -220,30 +220,37 @@ def _excess(standardizer: Standardizer, cells: CellList, groups: Index | None) -
     return excess.clip(JUST_OVER_ONE, INVALID_SCORE).astype(np.float32)
 
 
-@np.errstate(over="ignore")
+@np.errstate(all="ignore")
 def judge(rule: Rule, measures: Measures, first_row: int = 0) -> Labels:
     """Label whole rows. One that goes is blamed on its cells, or the first cut that takes it."""
-    ranking, projections = rule.ranking, iter(measures.projections)
-    along = measures.projections[len(measures.projections) - len(ranking.discounts) :]
-    squared = measures.squares[0] - np.einsum("ij,ij->j", along, along)
-    length = np.sqrt(np.maximum(squared, 0))
+    ranking, projections, squares = rule.ranking, iter(measures.projections), measures.squares
+    if len(ranking.discounts):
+        along = measures.projections[-len(ranking.discounts) :]
+        length = np.sqrt(np.maximum(squares[0] - np.einsum("ij,ij->j", along, along), 0))
+    else:
+        length = np.sqrt(squares[0])
+    is_plain_length = len(squares) == 1 and not len(ranking.discounts)
     reasons = np.zeros(len(length), np.min_scalar_type(FIRST_CUT + len(rule.cuts) + rule.width))
     worst = _judge_cells(rule, measures, first_row, reasons)
 
     def apply(reason: int, distance: Vector, threshold: float) -> None:
-        beyond = np.flatnonzero(distance > threshold)
-        worst[beyond] = np.maximum(worst[beyond], distance[beyond] / threshold)
-        reasons[beyond[reasons[beyond] == KEPT]] = reason
+        # Arithmetic on all the rows is several times faster than picking out those that go.
+        is_new = (distance > threshold) & (reasons == KEPT)
+        np.add(reasons, is_new.view(np.uint8) * reasons.dtype.type(reason), out=reasons)
+        np.fmax(worst, distance / threshold, out=worst)
 
     for number, (threshold, direction, offset) in enumerate(rule.cuts, FIRST_CUT):
-        is_radial = direction is None
-        distance = np.sqrt(measures.squares[-1]) if is_radial else abs(next(projections) - offset)
-        apply(number, distance, threshold)
+        if direction is not None:
+            apply(number, abs(next(projections) - offset), threshold)
+        else:
+            apply(number, length if is_plain_length else np.sqrt(squares[-1]), threshold)
     if ranking.limit < np.inf:
         apply(ALONE, length * (reasons == KEPT), ranking.limit)
 
-    scores = (length / (length + ranking.typical)).astype(np.float32)
-    scores = np.where(reasons == KEPT, scores, worst.clip(JUST_OVER_ONE, INVALID_SCORE))
+    scores = (length / (length + ranking.typical)).astype(np.float32, copy=False)
+    if reasons.any():
+        worst.clip(JUST_OVER_ONE, INVALID_SCORE, out=worst)
+        np.fmax(scores, np.multiply(worst, reasons != KEPT, out=worst), out=scores)
     alone = reasons[measures.bad.rows - first_row] == KEPT
     return Labels(scores, reasons, measures.bad.where(alone), measures.excess[alone])
 

@@ -7,20 +7,24 @@ the rule is fitted again: on those rows, and on the sample standing for all the 
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from stablemean._arrays import Index, Mask, Vector
+from stablemean._arrays import Index, Mask, Vector, union
 from stablemean._backends import Rows
 from stablemean._default.fit import Fit, fit_rule
 from stablemean._default.rule import FIRST_CUT, INVALID, KEPT, Labels, Rule
-from stablemean._default.scan import Groups, Scan, scan
+from stablemean._default.scan import Groups, Scan, label, scan
 from stablemean._default.settings import Settings, budget_of
-from stablemean._default.tail_test import COLUMN_MARGIN
+from stablemean._default.tail_test import BLEND_MARGIN, COLUMN_MARGIN, GAUSSIAN_TAIL
 
-SAMPLE_ROWS = 2**13  # Shows a group of 0.5% by some 40 rows, and fits in tens of milliseconds.
+SAMPLE_ROWS = 2**13  # Shows a group of 0.5% by some 40 rows.
+FEWEST_SAMPLED = 2**11  # The sample of shorter data is smaller, but has this many rows,
+ROWS_PER_COLUMN = 4  # and this many for each column, or noise would hide a group's direction.
+SAMPLED_SHARE = 1 / 4  # A larger share would save little.
 EXACT_ROWS, EXACT_CELLS = 4 * SAMPLE_ROWS, 2**20  # Within both, fitting all the rows is quick.
-EXTREME_ROWS = SAMPLE_ROWS // 4  # Enough for every row of a group that the sample can miss.
+EXTREME_SHARE = 1 / 4  # Of the sample's size. Enough for every row of a group that it can miss.
 FIRM_ROWS = 16  # A cut fitted to this many rows is no accident of the sample.
 SURPRISE = 1.2  # A row this much further out than any that was seen calls for another fit.
 REFITS = 2  # The second is for a group that was crowded out by worse rows.
@@ -29,9 +33,16 @@ REFITS = 2  # The second is for a group that was crowded out by worse rows.
 FitSample = Callable[..., Fit]
 
 
+def sample_size(n: int, d: int) -> int:
+    """Return how many rows the default is fitted to, in data of this shape."""
+    size = min(int(SAMPLED_SHARE * n), SAMPLE_ROWS)
+    is_enough = size >= min(max(FEWEST_SAMPLED, ROWS_PER_COLUMN * d), SAMPLE_ROWS)
+    return size if is_enough and (n > EXACT_ROWS or n * d > EXACT_CELLS) else n
+
+
 def is_sampled(n: int, d: int) -> bool:
-    """Say whether the default samples data of this shape. Below that, row order changes nothing."""
-    return n > EXACT_ROWS or (n > SAMPLE_ROWS + 2 * EXTREME_ROWS and n * d > EXACT_CELLS)
+    """Say whether the default is fitted to a sample of data of this shape."""
+    return sample_size(n, d) < n
 
 
 def fit_and_scan(
@@ -43,33 +54,36 @@ def fit_and_scan(
     fit_some: FitSample | None = None,
 ) -> tuple[Fit, Scan]:
     """Fit the default, by `fit_some` if that is given, and apply it to all the rows."""
-    n = rows.shape[0]
+    n, d = rows.shape
+    settings = replace(settings, is_large=True) if n * d > EXACT_CELLS else settings
 
-    def fit_seen(seen: Index | None, **refit: object) -> Fit:
-        some = rows if seen is None else rows.take(seen)
-        if fit_some:
-            return fit_some(some, seen, **refit)
-        return fit_rule(some, settings, rng, **refit)  # type: ignore[arg-type]
+    def fit_to(some: Rows, seen: Index | None, **refit: Any) -> Fit:
+        return fit_some(some, seen, **refit) if fit_some else fit_rule(some, settings, rng, **refit)
 
-    if not is_sampled(*rows.shape):
-        fit = fit_seen(None)
+    if not is_sampled(n, d):
+        fit = fit_to(rows, None)
         return apply(rows, fit, weights, groups, fit.kept)
 
-    seen = sample = np.sort(rng.choice(n, SAMPLE_ROWS, replace=False))
-    fit, extreme = fit_seen(sample), np.empty(0, dtype=np.intp)
+    sample: Index = np.sort(rng.choice(n, sample_size(n, d), replace=False, shuffle=False))
+    fit, seen, extreme = fit_to(rows.take(sample), sample), sample, sample[:0]
     sampled, found = fit.columns, scan(rows, fit.rule, weights, groups)
     fitted_to = sample
     for _ in range(REFITS):
-        fresh = _surprising_rows(found.labels, fit.rule, seen, extreme)
-        if not len(fresh):
+        is_firm, unexplained = _causes(found, fit.rule, seen)
+        # A cut of a few rows of the sample may be an accident.
+        is_unsettled = unexplained.seen > 0 and not len(extreme)
+        if not (is_unsettled or unexplained.unseen or _has_a_long_row(found, fit.rule, seen)):
             break
-        extreme = np.union1d(extreme, fresh)
-        seen, settings = np.union1d(sample, extreme), replace(settings, scale=fit.rule.scale)
-        usual = (n - len(extreme)) / (len(seen) - len(extreme))
-        again = fit_seen(seen, counts=np.where(np.isin(seen, extreme), 1, usual), sampled=sampled)
-        if _agree(again, fit, found.labels, seen):
+        fresh = _extreme_rows(found.labels, fit.rule, is_firm, sample, extreme)
+        extreme = union(extreme, fresh)
+        seen, settings = union(sample, extreme), replace(settings, scale=fit.rule.scale)
+        counts = np.full(len(seen), (n - len(extreme)) / (len(seen) - len(extreme)))
+        counts[seen.searchsorted(extreme)], some = 1, rows.take(seen)
+        again = fit_to(some, seen, counts=counts, sampled=sampled)
+        if _agree(again.rule, fit.rule, some, groups and groups.take(seen)):
             fit = fit._replace(group=again.group and fit.group)
             break
+        del found  # Its labels take 5 bytes a row.
         fit, fitted_to, found = again, seen, scan(rows, again.rule, weights, groups)
     fit = fit._replace(map=fit.map and fit.map._replace(rows=fitted_to[fit.map.rows]))
     return apply(rows, fit, weights, groups, found=found)
@@ -86,49 +100,75 @@ def apply(
     """Apply a rule, unless that is done, and settle what only all the rows can show."""
     rule, n = fit.rule, rows.shape[0]
     found = found or scan(rows, rule, weights, groups, likely)
-    gone = np.count_nonzero(found.labels.reasons)
-    if 2 * gone > n and rule.drop_row != "never" and (found.labels.reasons == INVALID).any():
+    gone = found.census.gone
+    if 2 * gone > n and rule.drop_row != "never" and found.census.rows[INVALID]:
         never = fit._replace(rule=replace(rule, drop_row="never"))
         return apply(rows, never, weights, groups)
-    touched = len(np.unique(found.labels.dropped.rows))
+    dropped = found.labels.dropped
+    touched = len(dropped.rows) and np.count_nonzero(dropped.touched(n))
     flags_cells = touched <= budget_of(rule.contamination, n) and 2 * (touched + gone) <= n
     ranking = rule.ranking
     if ranking.limit == np.inf:  # A new row goes if it lies apart from the longest that stayed.
-        scores = found.labels.scores
-        worst = float(scores.max(where=scores <= 1, initial=1 / 2) if gone else scores.max())
-        odds = worst / (1 - worst) if worst < 1 else np.inf
-        ranking = ranking._replace(limit=COLUMN_MARGIN * ranking.typical * max(odds, 1))
+        longest = max(_length(found.census.worst_kept), 1) * ranking.typical
+        ranking = ranking._replace(limit=COLUMN_MARGIN * longest)
     rule = replace(rule, ranking=ranking, flags_cells=bool(flags_cells or not touched))
     return fit._replace(rule=rule), found
 
 
-def _surprising_rows(labels: Labels, rule: Rule, seen: Index, extreme: Index) -> Index:
-    """Return the worst rows that no firm cut accounts for, if any is news to the last fit."""
-    reasons, dropped, first_column = labels.reasons, labels.dropped, FIRST_CUT + len(rule.cuts)
-    is_seen = np.zeros(len(reasons), dtype=bool)
-    is_seen[seen] = True
-    causes = np.concatenate([reasons[seen], first_column + dropped.columns[is_seen[dropped.rows]]])
-    is_firm = np.bincount(causes, minlength=first_column + rule.width) >= FIRM_ROWS
-    is_firm[KEPT] = False
-    scores = np.where(is_firm[reasons], 0, labels.scores)
-    is_new = ~is_firm[first_column + dropped.columns]
-    np.maximum.at(scores, dropped.rows[is_new], labels.excess[is_new])
+def _length(score: float) -> float:
+    """Return the length of a kept row with this score, in typical lengths."""
+    return score / (1 - score) if score < 1 else np.inf
 
-    known = scores[seen]
-    usual, worst = known[known <= 1].max(initial=0), scores.max(where=~is_seen, initial=0)
-    # A kept row's score is r / (r + typical), so its odds are proportional to its length r.
-    is_unsettled = known.max() > 1 and not len(extreme)  # A cut of a few rows may be an accident.
-    if not (is_unsettled or worst * (1 - usual) > SURPRISE * usual * (1 - worst)):
-        return np.empty(0, dtype=np.intp)
-    scores[extreme] = 0
+
+class _Unexplained(NamedTuple):
+    """How many rows and cells go by tests that the fit based on only a few."""
+
+    seen: int
+    unseen: int
+
+
+def _causes(found: Scan, rule: Rule, seen: Index) -> tuple[Mask, _Unexplained]:
+    """Mark the firm reasons, and count what goes for others. A dropped cell's is its column."""
+    labels, first_column = found.labels, FIRST_CUT + len(rule.cuts)
+    cells, size = first_column + labels.dropped.columns, first_column + rule.width
+    seen_cells = cells[np.isin(labels.dropped.rows, seen, kind="table")]
+    known = np.bincount(np.concatenate([labels.reasons[seen], seen_cells]), minlength=size)
+    every = np.bincount(cells, minlength=size)
+    every[: len(found.census.rows)] += found.census.rows
+    is_firm = known >= FIRM_ROWS
+    known[KEPT] = every[KEPT] = is_firm[KEPT] = 0
+    return is_firm, _Unexplained(int(known @ ~is_firm), int((every - known) @ ~is_firm))
+
+
+def _has_a_long_row(found: Scan, rule: Rule, seen: Index) -> bool:
+    """Say whether a kept row lies further out than any that was seen, and far enough to be cut."""
+    known = found.labels.scores[seen]
+    usual = _length(float(known.max(where=known <= 1, initial=0)))
+    # A group that is too small for the sample goes only from two margins of tail scales.
+    margin = BLEND_MARGIN + (COLUMN_MARGIN - BLEND_MARGIN) / rule.width
+    least = margin**2 * GAUSSIAN_TAIL / rule.width**0.5
+    return _length(found.census.worst_kept) > max(SURPRISE * usual, least)
+
+
+def _extreme_rows(labels: Labels, rule: Rule, is_firm: Mask, sample: Index, known: Index) -> Index:
+    """Return the worst rows that no firm reason accounts for, and that are not yet known."""
+    count, dropped = int(EXTREME_SHARE * len(sample)), labels.dropped
     # The sample says roughly where the top begins, which spares a sort of all the scores.
-    rank = 2 * EXTREME_ROWS * len(seen) // len(scores) + FIRM_ROWS
-    candidates = np.flatnonzero(scores > np.sort(scores[seen])[-rank])
-    return np.sort(candidates[np.argsort(scores[candidates])[-EXTREME_ROWS:]])
+    rank = 2 * count * len(sample) // len(labels.scores) + FIRM_ROWS
+    scores = labels.scores[sample] * ~is_firm[labels.reasons[sample]]
+    rows = np.flatnonzero(labels.scores > np.sort(scores)[-rank])
+    rows = rows[~is_firm[labels.reasons[rows]]]
+    is_new = ~is_firm[FIRST_CUT + len(rule.cuts) + dropped.columns]
+    scores = np.concatenate([labels.scores[rows], labels.excess[is_new]])
+    rows = np.concatenate([rows, dropped.rows[is_new]])
+    scores[np.isin(rows, known)] = 0
+    return rows[np.argsort(scores)[-count:]]
 
 
-def _agree(again: Fit, first: Fit, labels: Labels, seen: Index) -> bool:
-    """Say whether a second fit cuts no cell, as the first did not, and leaves the same rows."""
-    has_cells = len(labels.dropped.rows) or len(again.profiles) > len(again.rule.cuts)
-    same_rows = np.array_equal(again.kept, labels.reasons[seen] == KEPT)  # type: ignore[arg-type]
-    return same_rows and not has_cells and not again.rule.standardizer.invalid
+def _agree(again: Rule, first: Rule, rows: Rows, groups: Groups | None) -> bool:
+    """Say whether two rules know the same codes, and leave the same of these rows and cells."""
+    if again.standardizer.invalid.code_list() != first.standardizer.invalid.code_list():
+        return False
+    one, other = label(rows, again, groups), label(rows, first, groups)
+    same_cells = np.array_equal(one.dropped[:2], other.dropped[:2])
+    return same_cells and np.array_equal(one.reasons == KEPT, other.reasons == KEPT)

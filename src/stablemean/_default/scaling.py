@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stablemean._arrays import HUGE, Index, Mask, Matrix, Vector, ratio
+from stablemean._arrays import HUGE, Index, Mask, Matrix, Vector, at_ranks, middle
 from stablemean._backends import ColumnBlock, Rows
 from stablemean._default import codes
 from stablemean._default.settings import OVERRUN, Scale, Settings
@@ -15,8 +15,9 @@ from stablemean._linalg import InvalidValues
 TAIL_PER_SPREAD = GAUSSIAN_TAIL / 0.6745  # Not tuning: a normal's tail scale over its spread.
 ALIKE = 8  # Columns share a unit if most of their spreads are within this factor of the usual one.
 ODD_COLUMNS = 0.1  # This share of them may be smaller, or larger by that factor once more.
-MANY_COLUMNS = 2**15  # Sorting more columns than this costs as much as their Gram matrix,
-SAMPLED_ROWS = 31  # and a median of this few rows is still among the good ones.
+MANY_COLUMNS = 16  # In large data, sorting this many columns whole is much of the cost,
+SAMPLED_ROWS = 31  # and a median of an eighth of the rows, or this few, is still a good one.
+ENOUGH_COLUMNS = 2**13  # Not tuning: this many give a median to a percent.
 SURELY_NEAR = COLUMN_MARGIN**2 * TAIL_PER_SPREAD  # In spreads. A lone cell goes no nearer.
 PLAIN_UNITS = (1e-6, 1e6)  # A shared unit in this range need not be divided out.
 RARE_SHARE = 0.05  # A rarer flag is ranked as if this common, or it would outrank real outliers.
@@ -34,9 +35,14 @@ class Columns(NamedTuple):
     resolution: Vector  # Deviations up to this are rounding residue, and count as ties.
     is_proportion: Mask
 
-    def tie_shares(self, n: int) -> Vector:
-        """Return the share of each column's values that tie with its centre, in n rows."""
-        return np.maximum(1 - ratio(self.untied + 1, n - self.absent), 0)
+    def untied_shares(self, n: int) -> Vector:
+        """Return the share of each column's values that do not tie with its centre, in n rows."""
+        present = np.maximum(n - self.absent, 1)
+        return np.minimum(np.divide(self.untied + 1, present, dtype=np.float32), 1)
+
+    def least_scales(self) -> Vector:
+        """Return the scale that proportions are credited with, and 0 for other columns."""
+        return self.spread.dtype.type(PROPORTION_SCALE) * self.is_proportion
 
     def centred_like(self, sample: "Columns") -> "Columns":
         """Take each centre from a uniform sample, where the column varies in that."""
@@ -50,7 +56,7 @@ def describe_columns(
 ) -> tuple[Columns, InvalidValues]:
     """Describe the columns, and add the codes found in them to the known invalid values."""
     (n, d), invalid, sample = rows.shape, settings.invalid, None
-    if d > max(MANY_COLUMNS, n) and n > SAMPLED_ROWS and settings.scale != "columns":
+    if settings.is_large and n > SAMPLED_ROWS and d >= MANY_COLUMNS:
         sample = np.sort(rng.choice(n, max(SAMPLED_ROWS, n // 8), replace=False))
     # Among the many short columns of long vectors, some would look coded by chance.
     searched = np.full(d, settings.finds_codes and not (settings.vectors and d >= n))
@@ -103,10 +109,13 @@ def _describe(
         return columns, *_describe_fully(invalid, searched, allowance, block)
     part = describe(np.array(values[:, sample], order="C"))
     with np.errstate(all="ignore"):
-        largest = np.maximum(values.max(axis=1) - part.centre, part.centre - values.min(axis=1))
+        low, high = values.min(axis=1), values.max(axis=1)
+        largest = np.maximum(high - part.centre, part.centre - low)
         # Rare values hide among ties, and codes among far values.
         unsure = (part.untied < len(sample) - 1) | ~(largest < SURELY_NEAR * part.spread)
-    part = part._replace(largest=largest, untied=np.full(len(columns), height - 1))
+    if searched[columns].any():
+        unsure |= codes.might_be_codes(low) | codes.might_be_codes(high)
+    part = part._replace(largest=largest, untied=np.full_like(part.untied, height - 1))
     found: list[tuple[int, float]] = []
     if unsure.any():
         again = ColumnBlock(values[unsure], columns[unsure])
@@ -133,47 +142,55 @@ def _describe_fully(
 def describe(values: Matrix) -> Columns:
     """Describe series, one to a row with NaN for no value, and sort them in place."""
     values.sort(axis=1)
-    each, height = np.arange(len(values)), values.shape[1]
-    absent = np.zeros(len(values), dtype=np.intp)
-    if np.isnan(values[:, -1]).any():
-        absent = np.isnan(values).sum(axis=1)
-    present = height - absent
-    last = np.maximum(present - 1, 0)
-    centre = np.where(present > 0, values[each, present // 2], 0)
-    below, above, resolution = present // 2, last - present // 2, np.zeros_like(centre)
+    (count, height), is_complete = values.shape, not np.isnan(values[:, -1]).any()
+    # Ranks stay plain numbers for as long as they are the same in every series.
+    present: Any = height if is_complete else height - np.isnan(values).sum(axis=1)
+    below, last = present // 2, np.maximum(present - 1, 0)
+    above, centre = last - below, at_ranks(values, below)
+    centre = centre.copy() if is_complete else np.where(present > 0, centre, 0)
 
-    neighbours = values[each, np.maximum(below - 1, 0)], values[each, np.minimum(below + 1, last)]
+    neighbours = (
+        at_ranks(values, np.maximum(below - 1, 0)),
+        at_ranks(values, last - np.maximum(above - 1, 0)),
+    )
     tied = (neighbours[0] == centre) | (neighbours[1] == centre) | (np.abs(centre) < codes.DUST)
+    resolution = np.zeros_like(centre)
     if tied.any():
+        below, above = np.full(count, below), np.full(count, above)
         resolution[tied] = codes.resolution(values[tied], centre[tied])
         offsets, residue = values[tied] - centre[tied, None], resolution[tied, None]
         below[tied], above[tied] = (offsets < -residue).sum(axis=1), (offsets > residue).sum(axis=1)
 
     # The lesser side's median holds up to half the values being bad, and needs no second sort.
     untied = below + above
-    lower = np.where(4 * below > untied, centre - values[each, below // 2], np.inf)
-    upper = np.where(4 * above > untied, values[each, last - above // 2] - centre, np.inf)
-    top = np.finfo(values.dtype).max
-    spread = np.where(untied > 0, np.minimum(np.minimum(lower, upper), top), 0)
-    largest = np.fmax(np.maximum(centre - values[:, 0], values[each, last] - centre), 0)
+    lower = np.where(4 * below > untied, centre - at_ranks(values, below // 2), np.inf)
+    upper = np.where(4 * above > untied, at_ranks(values, last - above // 2) - centre, np.inf)
+    spread = np.minimum(np.minimum(lower, upper), np.finfo(values.dtype).max) * (untied > 0)
+    largest = np.fmax(np.maximum(centre - values[:, 0], at_ranks(values, last) - centre), 0)
+    untied, absent = (np.full(count, own, np.int32) for own in (untied, height - present))
     is_proportion = codes.are_proportions(values, centre, spread)
     return Columns(centre, spread, largest, untied, absent, resolution, is_proportion)
 
 
+def usual_spread(spreads: Vector) -> float:
+    """Return the median of the spreads that are not zero, or of enough of them."""
+    varying = spreads if spreads.all() else spreads[spreads > 0]
+    return float(middle(varying[:: len(varying) // ENOUGH_COLUMNS + 1]))
+
+
 def choose_scale(columns: Columns, n: int, judged: Mask) -> Scale:
     """Take columns for measurements in different units, unless their spreads are alike."""
-    varying = judged & (columns.spread > 0)
-    if varying.sum() < 2:
+    spread = columns.spread * judged
+    if (varying := np.count_nonzero(spread)) < 2:
         return "columns"
-    spreads = np.sort(columns.spread[varying])
+    usual, odd = usual_spread(spread), int(ODD_COLUMNS * varying)
     # A rare value counts by its share, so that junk in a column of zeros decides nothing.
-    sizes = np.sort((columns.spread * (1 - columns.tie_shares(n)))[varying])
-    usual, odd = float(spreads[len(spreads) // 2]), int(ODD_COLUMNS * len(spreads))
+    sizes = spread * columns.untied_shares(n)
     # Nor does slight noise there. A flag is no noise: it tells of a table.
-    is_telling = (2 * columns.untied >= n) | (columns.spread == 1)
-    small = np.count_nonzero(varying & is_telling & (columns.spread < usual / ALIKE))
-    alike = small <= odd and sizes[-1 - odd] / ALIKE <= usual
-    return "shared" if alike and sizes[-1] / ALIKE**2 <= usual else "columns"
+    is_telling = ((columns.untied >= n / 2) & (spread > 0)) | (spread == 1)
+    small = np.count_nonzero(is_telling & (spread < usual / ALIKE))
+    alike = max(small, np.count_nonzero(sizes / ALIKE > usual)) <= odd
+    return "shared" if alike and sizes.max() / ALIKE**2 <= usual else "columns"
 
 
 class Scales(NamedTuple):
@@ -196,17 +213,18 @@ class Scales(NamedTuple):
         """Measure in a shared unit, or in each column's `deviations`, without its far cells."""
         centre, is_proportion = np.abs(columns.centre), columns.is_proportion
         own = _held_to_usual(columns, n, judged) if shared or deviations is None else deviations
-        sizes = np.maximum(own, PROPORTION_SCALE * is_proportion, dtype=own.dtype, casting="unsafe")
+        sizes = np.maximum(own, columns.least_scales())
         unit: Any = np.where(sizes > 0, sizes, np.maximum(centre, 1)) if not shared else None
         if shared:
             unit = float(sizes.max()) or float(centre.max()) or 1.0
             unit = 1.0 if PLAIN_UNITS[0] < unit < PLAIN_UNITS[1] else unit
         variances = np.square(sizes / unit) * judged
-        ties = columns.tie_shares(n)
-        floors = variances * np.where(is_proportion, 1, ties)
-        ranked = np.where(own > 0, np.square(own / unit), 1) * np.maximum(1 - ties, RARE_SHARE)
+        untied, ranked = columns.untied_shares(n), variances
+        floors = variances * (1 - untied * ~is_proportion)
+        if not shared:
+            ranked = np.where(own > 0, np.square(own / unit), 1) * np.maximum(untied, RARE_SHARE)
         is_flag = ((centre == 0) | (centre == 1)) & (columns.spread == 1) & (columns.largest == 1)
-        magnitude = min(float((centre / unit).max(where=judged, initial=0)), HUGE)
+        magnitude = min(float((centre * judged / unit).max()), HUGE)
         if shared:
             unit = None if unit == 1 else np.broadcast_to(unit, len(sizes))
         return cls(shared, unit, variances, floors, ranked, magnitude, is_flag, judged)
@@ -216,7 +234,7 @@ def _held_to_usual(columns: Columns, n: int, judged: Mask) -> Vector:
     """Return the spreads, but believe none beyond the usual: planted values would set their own."""
     spread, dense = columns.spread * judged, 2 * columns.untied >= n
     if (dense & judged).any():
-        return np.minimum(spread, spread.max(where=dense, initial=0))
+        return np.minimum(spread, (spread * dense).max())
     if len(spread) > n and spread.any():
         return np.minimum(spread, np.quantile(spread[spread > 0], 1 - ODD_COLUMNS, method="higher"))
     return np.minimum(spread, VOID * np.abs(columns.centre).max() or np.inf)

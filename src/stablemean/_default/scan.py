@@ -1,8 +1,9 @@
 """One pass over the data that applies a rule and sums what it keeps."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import reduce
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from itertools import chain
 from operator import add
 from typing import Any, NamedTuple
 
@@ -11,11 +12,23 @@ import numpy as np
 from stablemean._arrays import Index, Mask, Matrix, Vector
 from stablemean._backends import Block, CellList, Rows
 from stablemean._backends.blocks import NO_CELLS, GroupedBlock, like
-from stablemean._backends.rows import BLOCK_CELLS
-from stablemean._default.rule import KEPT, Labels, Measures, Rule, judge, measure
+from stablemean._backends.rows import UNSPLIT_CELLS
+from stablemean._default.rule import (
+    FIRST_CUT,
+    INVALID,
+    KEPT,
+    Cut,
+    Labels,
+    Measures,
+    Rule,
+    judge,
+    measure,
+    with_cutoffs,
+)
 from stablemean._linalg.standardizer import InvalidValues, Standardized
 from stablemean._stats.moments import Moments, join_columns
 
+FEW_REASONS = 24  # Up to here, counting each in turn is faster than np.bincount.
 SKEW_CELLS = 2**24  # Larger inputs skip the third moments, which cost a sixth of a pass.
 
 
@@ -50,10 +63,38 @@ class Plain(NamedTuple):
         return self.sum / self.weight
 
 
+class Census(NamedTuple):
+    """What the labels come to, so that nothing need read them all again."""
+
+    rows: Index  # How many go for each reason, up to the last that occurs.
+    worst_kept: float  # The highest score of a row that stays.
+
+    @classmethod
+    def of(cls, labels: Labels) -> "Census":
+        reasons, scores = labels.reasons, labels.scores
+        last = int(reasons.max())
+        if last > FEW_REASONS:
+            rows = np.bincount(reasons)
+        else:
+            rows = np.array([np.count_nonzero(reasons == own) for own in range(last + 1)])
+        return cls(rows, float((scores * (reasons == KEPT) if last else scores).max()))
+
+    @property
+    def gone(self) -> int:
+        """The number of rows that go."""
+        return int(self.rows[INVALID:].sum())
+
+    def __add__(self, other: Any) -> "Census":
+        short, long = sorted([self.rows, other.rows], key=len)
+        rows = np.concatenate([long[: len(short)] + short, long[len(short) :]])
+        return Census(rows, max(self.worst_kept, other.worst_kept))
+
+
 class Scan(NamedTuple):
     """Every row's label, and the sums."""
 
     labels: Labels
+    census: Census
     moments: Moments  # Of what is kept: by the weights, and last by their squares if they differ.
     plain: Plain
 
@@ -98,52 +139,74 @@ class _Pass:
     cross: bool = False
     presumed: Mask | None = None  # The rows that stay, while blocks hold only parts of them.
 
+    def __post_init__(self) -> None:
+        rule, cutoffs = self.rule, self.rule.standardizer.cutoffs
+        self._last_reason = FIRST_CUT + len(rule.cuts) + rule.width - 1
+        if rule.width == 1 and rule.drop_row != "never" and cutoffs is not None:
+            # In one column a far cell takes its row, as a cut does without listing any cells.
+            self.rule = replace(with_cutoffs(rule, None), cuts=(*rule.cuts, Cut(float(cutoffs[0]))))
+
     def over(self, rows: Rows, likely: Mask | None = None) -> Scan:
         (n, d), rows = rows.shape, rows if self.groups is None else rows.densely()
-        if rows.block_axis == 0 or n * d <= BLOCK_CELLS or self.cross:
+        if rows.block_axis == 0 or n * d <= UNSPLIT_CELLS or self.cross:
             # A block's sums for all the groups must not cost more than its cells do.
             least = 1 if self.groups is None else self.groups.size
-            return rows.map_blocks("Judging rows", self._of_block, 0, least, _one_below_another)
+            collect = partial(_one_below_another, n)
+            return rows.map_blocks("Judging rows", self._of_whole_rows, 0, least, collect)
         self.presumed = np.ones(n, dtype=bool) if likely is None else likely
-        measures, *sums = zip(*rows.map_blocks("Judging rows", self._of_block, 1), strict=True)
+        measures, *sums = zip(*rows.map_blocks("Judging rows", self._of_columns, 1), strict=True)
         labels = judge(self.rule, reduce(add, measures))
         if not self.sums:
-            return Scan(labels, sums[0][0], sums[1][0])
+            return Scan(labels, Census.of(labels), sums[0][0], sums[1][0])
         if not np.array_equal(labels.reasons == KEPT, self.presumed):
             return self.over(rows, labels.reasons == KEPT)
-        return Scan(labels, *_side_by_side(*sums))
+        return Scan(labels, Census.of(labels), *_side_by_side(*sums))
 
-    def _of_block(self, block: Block) -> tuple[Labels | Measures, Any, Any]:
+    def _of_whole_rows(self, block: Block) -> Scan:
+        standard, squares, measures = self._measure(block)
+        labels = judge(self.rule, measures, block.rows.start)
+        if self.rule.width == 1 and len(measures.excess):
+            # A cell past HUGE is blamed on its column, like any far one.
+            np.minimum(labels.reasons, self._last_reason, out=labels.reasons)
+        sums = self._sum(standard, squares, measures, labels.reasons == KEPT)
+        return Scan(labels, Census.of(labels), *sums)
+
+    def _of_columns(self, block: Block) -> tuple[Measures, Moments, Plain]:
+        standard, squares, measures = self._measure(block)
+        assert self.presumed is not None
+        return measures, *self._sum(standard, squares, measures, self.presumed)
+
+    def _measure(self, block: Block) -> tuple[Standardized, Any, Measures]:
         if self.groups is not None:
             block = GroupedBlock(block, *self.groups)
         standard = self.rule.standardizer(block)
         squares = standard.z * standard.z
-        found: Any = measure(self.rule, standard, squares)
-        bad, kept = found.bad, self.presumed
-        if kept is None:
-            found = judge(self.rule, found, block.rows.start)
-            kept = found.reasons == KEPT
-        return (
-            (found, *self._sum(standard, squares, bad, kept)) if self.sums else (found, None, None)
-        )
+        return standard, squares, measure(self.rule, standard, squares)
 
     @np.errstate(all="ignore")  # The plain mean is allowed to be infinite.
     def _sum(
-        self, standard: Standardized, squares: Any, bad: CellList, kept: Mask
-    ) -> tuple[Moments, Plain]:
-        block, z, missing, bad_mask = standard
-        every = np.ones(len(kept)) if self.weights is None else self.weights[block.rows]
-        own = kept * every
-        weights = np.array([own] if self.weights is None else [own, own * own])
+        self, standard: Standardized, squares: Any, measures: Measures, kept: Mask
+    ) -> tuple[Any, Any]:
+        if not self.sums:
+            return None, None
+        (block, z, missing, bad_mask), bad = standard, measures.bad
+        ones = np.ones(len(kept), measures.squares.dtype if self.groups is None else np.float64)
+        every = ones if self.weights is None else self.weights[block.rows]
+        own = kept.astype(ones.dtype) if self.weights is None else kept * every
+        weights = [own] if self.weights is None else [own, own * own]
         absent = (
             missing if bad_mask is None else bad_mask if missing is None else missing | bad_mask
         )
         moments = Moments.of(block, (z, squares), absent, weights, self.skew, self.cross)
 
         standardizer = self.rule.standardizer
-        weight, present = block.count(np.array([every, np.ones(len(kept))]), missing)
-        sound = weight if bad_mask is None else block.count(every[None], absent)[0]
-        total = block.down([every], z)[0].astype(np.float64)
+        counted = block.count([ones] if self.weights is None else [every, ones], missing)
+        weight, present = counted[0], counted[-1]
+        sound, total = moments.weight[0], moments.sum[0]
+        if not kept.all():
+            sound = weight if bad_mask is None else block.count([every], absent)[0]
+            total = block.down([every], z)[0]
+        total = total.astype(np.float64)
         if standardizer.unit is not None:
             total *= standardizer.unit[..., block.columns]
         total += sound * standardizer.centre[..., block.columns].astype(np.float64)
@@ -158,21 +221,27 @@ class _Pass:
 
 
 @np.errstate(all="ignore")
-def _one_below_another(parts: Iterator[tuple[Labels, Any, Any]]) -> Scan:
-    """Join the results of consecutive blocks of rows."""
-    first, moments, plain = next(parts)
-    labels = [first]
-    for own, more, more_plain in parts:
-        labels.append(own)
-        if moments is not None:
-            pairs = zip(plain, more_plain, strict=True)
-            moments, plain = moments + more, Plain(*(np.add(*pair, dtype=float) for pair in pairs))
-    if len(labels) == 1:
-        return Scan(first, moments, plain)
-    scores, reasons, dropped, excess = zip(*labels, strict=True)
-    cells = CellList.joined(dropped)
-    joined = Labels(np.concatenate(scores), np.concatenate(reasons), cells, np.concatenate(excess))
-    return Scan(joined, moments, plain)
+def _one_below_another(n: int, parts: Iterator[Scan]) -> Scan:
+    """Join the results of consecutive blocks of n rows in all."""
+    first = next(parts)
+    if len(first.labels.scores) == n:
+        return first
+    scores, reasons = np.empty(n, np.float32), np.empty(n, first.labels.reasons.dtype)
+    _, census, moments, plain = first
+    start, dropped, excess = 0, [], []
+    for part in chain([first], parts):
+        own = slice(start, start := start + len(part.labels.scores))
+        scores[own], reasons[own] = part.labels.scores, part.labels.reasons
+        dropped.append(part.labels.dropped)
+        excess.append(part.labels.excess)
+        if part is not first:
+            census += part.census
+        if part is not first and moments is not None:
+            pairs = zip(plain, part.plain, strict=True)
+            moments += part.moments
+            plain = Plain(*(np.add(*pair, dtype=float) for pair in pairs))
+    labels = Labels(scores, reasons, CellList.joined(dropped), np.concatenate(excess))
+    return Scan(labels, census, moments, plain)
 
 
 def _side_by_side(moments: Sequence[Moments], plain: Sequence[Plain]) -> tuple[Moments, Plain]:

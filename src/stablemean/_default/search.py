@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from stablemean._arrays import Index, Mask, Matrix, Vector, middle, ratio
+from stablemean._backends.blocks import like
 from stablemean._default.rule import Cut
 from stablemean._default.scaling import Scales
 from stablemean._default.settings import budget_of
@@ -43,17 +43,24 @@ class View:
     Those are the leading eigenvectors, and the way from the medians to the mean.
     """
 
-    def __init__(self, geometry: Geometry, weights: Vector) -> None:
+    def __init__(self, geometry: Geometry, weights: Vector, are_counts: bool) -> None:
         self.kept, shares = weights > 0, weights / weights.sum()
         self.geometry, self._lifted = geometry, dict[int, Vector]()
         self.spectrum = geometry.spectrum(shares, DIRECTIONS)
-        pull = geometry.blend(shares[None])
-        self.axes = np.vstack([self.spectrum.axes, ratio(pull, geometry.lengths(pull))])
+        self.axes = np.vstack([self.spectrum.axes, geometry.blend(shares[None])])
         self.projections = geometry.project(self.axes)
+        pull = float(geometry.lengths(self.axes[-1:], self.projections[-1:])[0]) or np.inf
+        self.axes[-1] /= pull
+        self.projections[-1] /= pull
         along = self.projections.compress(self.kept, axis=1)
         self.medians = middle(along)
         #: One series for each axis, and last the radius.
-        self.offsets = np.vstack([along - self.medians[:, None], geometry.radii[self.kept]])
+        self.offsets = np.empty((len(along) + 1, along.shape[1]), along.dtype)
+        np.subtract(along, self.medians[:, None], out=self.offsets[:-1])
+        self.offsets[-1] = geometry.radii[self.kept]
+        self.tails = Tails.of(self.offsets, weights[self.kept] if are_counts else None)
+        #: The median squared offset in each series.
+        self.typical_squares = np.square(self.tails.distances[:, (along.shape[1] - 1) // 2])
 
     def directions(self, axes: Index) -> Iterator[Vector]:
         """Express some axes in the columns. That may cost a pass, so the first few are kept."""
@@ -68,11 +75,6 @@ class View:
         """Express one axis in the columns."""
         lifted = self._lifted.get(axis)
         return next(self.directions(np.array([axis]))) if lifted is None else lifted.copy()
-
-    @cached_property
-    def typical_squares(self) -> Vector:
-        """The median squared offset in each series."""
-        return np.square(middle(np.abs(self.offsets)))
 
 
 class Round(NamedTuple):
@@ -125,11 +127,14 @@ class Search:
         least = PEERS * min(own.strength for own in [*found, next_cut]) if next_cut else 0
         for candidate in found:
             if candidate.cost > budget or candidate.strength < least:
-                view, group = View(self.geometry, weights), None if next_cut else candidate
+                view, group = self._view(weights), None if next_cut else candidate
                 break
             cuts.append(candidate)
             budget, weights = budget - candidate.cost, weights * ~candidate.taken
         return Filtered(cuts, view, first.view.projections[:2], group, next_cut is not None)
+
+    def _view(self, weights: Vector) -> View:
+        return View(self.geometry, weights, self.counts is not None)
 
     def _wipes_out_a_flag(self, taken: Mask, kept: Mask) -> bool:
         if self.scales.shared or not self.scales.is_flag.any():
@@ -138,24 +143,32 @@ class Search:
         return wipes_out_an_outcome(self.geometry.rows, masses * taken, masses * kept, self.scales)
 
     def _examine(self, weights: Vector, budget: float) -> Round:
-        view, n = View(self.geometry, weights), weights.sum()
-        tails = Tails.of(view.offsets, None if self.counts is None else weights[view.kept])
-        series = suspects(tails, budget)
+        view, n = self._view(weights), weights.sum()
+        series = suspects(tails := view.tails, budget)
         if not len(series):
             return Round(view, None)
-        on_one_column, floor = self._focus_and_floor(view, series)
-        focus = np.maximum(on_one_column, _on_common_factor(view)[series])
+        common = _on_common_factor(view)
         criteria = Criteria(
             rows=n,
             budget=budget,
             backstop_rows=budget_of(self.contamination, n) * self.scales.shared,
-            focus=focus[:, None] if self.scales.shared else np.maximum(focus[:, None], TABLE_FOCUS),
-            floor=floor[:, None],
             magnitude=self.scales.magnitude,
             subclass=self._subclass(view),
             radii=tails.distances[-1],
         )
-        cuts, groups = tail_test(tails.select(series), criteria)
+
+        def test(series: Index, focus: Vector, floor: Vector) -> tuple[Cuts, Cuts]:
+            focus = np.maximum(focus, common[series]).clip(TABLE_FOCUS * (not self.scales.shared))
+            own = criteria._replace(focus=focus[:, None], floor=floor[:, None])
+            return tail_test(tails.select(series), own)
+
+        if self.geometry.lifts_by_a_pass and self.geometry.rows.is_rough:
+            # Focus and floor only make the test stricter, so lift just what passes without them.
+            cuts, groups = test(series, *np.zeros((2, len(series))))
+            if not len(series := series[cuts.strength + groups.strength > 0]):
+                return Round(view, None)
+        on_one_column, floor = self._focus_and_floor(view, series)
+        cuts, groups = test(series, on_one_column, floor)
         if not self.scales.shared:  # A column has had its own test, and gets no second one.
             cuts.strength[on_one_column > TABLE_FOCUS**2] = 0
         best = self._strongest(view, tails, series, cuts, n)
@@ -182,7 +195,7 @@ class Search:
         for direction in view.directions(series[series < len(view.axes)]):
             shares = np.square(direction)
             focus.append(shares @ shares)
-            floor.append(shares @ self.scales.floors)
+            floor.append(shares @ like(self.scales.floors, shares))
         if series[-1] == len(view.axes):  # The radius rests on each column by its variance.
             shares = ratio(self.scales.variances, self.scales.variances.sum())
             focus.append(shares @ shares)

@@ -28,3 +28,4 @@ class Settings:
     invalid: InvalidValues = field(default_factory=InvalidValues)  # As far as the user knows them.
     trusted: Mask | None = None  # The columns whose cells are never judged.
     finds_codes: bool = True
+    is_large: bool = False  # The data is large enough for medians of some rows to stand in.

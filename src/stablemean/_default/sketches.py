@@ -25,11 +25,10 @@ class Map(NamedTuple):
     points: Matrix
 
 
-def profile_of(tails: Tails, series: Index, n: Vector, thresholds: Vector) -> np.ndarray:
-    """Summarise some series of n rows each, closely in their tails, as an array of profiles."""
+def profile_of(tails: Tails, series: Index, n: Vector, thresholds: Vector) -> list[Profile]:
+    """Summarise some series of n rows each, closely in their tails."""
     some, k = tails.select(series), block_edges(tails.distances.shape[1])[1:]
-    profiles = map(Profile, some.distances[:, k - 1], some.rows_in(k) / n[:, None], thresholds)
-    return np.fromiter(profiles, dtype=object, count=len(series))
+    return list(map(Profile, some.distances[:, k - 1], some.rows_in(k) / n[:, None], thresholds))
 
 
 def thinned_map(projections: Matrix, kept: Mask) -> Map:

@@ -2,15 +2,16 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from stablemean._arrays import HUGE, Index, Mask, Vector
+from stablemean._arrays import HUGE, Index, Mask, Vector, union
 from stablemean._backends import Rows
 from stablemean._checks import generator
 from stablemean._default.fit import Fit, plain_rule
 from stablemean._default.rule import (
+    INVALID,
     KEPT,
     Labels,
     Rule,
@@ -137,10 +138,10 @@ def estimate(task: Task, fit: Fit | None = None) -> Estimate:
     else:
         fit = Fit(_prune(task, rng))
         found = task.scan(fit.rule)
-    kept = found.labels.reasons == KEPT
-    if not (method and kept.any()):
+    if not (method and found.census.rows[KEPT]):
         return summarize(task, fit, found)
 
+    kept = found.labels.reasons == KEPT
     sigma = options.sigma and options.sigma / float(fit.rule.standardizer.units[0])
     start = kept.astype(np.float64)
     problem = Problem(as_judged(rows, fit.rule), start, settings.contamination, sigma, rng)
@@ -157,7 +158,7 @@ def summarize(task: Task, fit: Fit, found: Scan, weighing: Weighing | None = Non
         moments = task._replace(weights=weights).scan(rule, kept).moments
         widening = kept.sum() / trust.sum()
     mean, rescued = _with_flagged_rows(task, rule, found, _mean(moments, rule))
-    units, doubtful = rule.standardizer.units, _doubtful_moments(task, rule, found.labels)
+    units, doubtful = rule.standardizer.units, _doubtful_moments(task, rule, found)
     if doubtful:  # A named method's own sums have a second weighting, which these may lack.
         doubtful = doubtful[[0, -1][: len(moments.sum)]]
     return Estimate(
@@ -185,7 +186,7 @@ def _mean(moments: Moments, rule: Rule) -> Vector:
 def _with_flagged_rows(task: Task, rule: Rule, found: Scan, mean: Vector) -> tuple[Vector, Mask]:
     """Mark the columns that have values only in flagged rows, and use those if need be."""
     labels, plain = found.labels, found.plain
-    count = np.count_nonzero(labels.reasons) + len(labels.dropped.rows) * rule.flags_cells
+    count = found.census.gone + len(labels.dropped.rows) * rule.flags_cells
     is_rare = (plain.present <= count) & (plain.present < plain.present.max(axis=-1, keepdims=True))
     if not (count and ((is_rare | np.isnan(mean)) & (plain.weight > 0)).any()):
         return mean, np.zeros(mean.shape, dtype=bool)
@@ -208,17 +209,15 @@ def _prune(task: Task, rng: np.random.Generator) -> Rule:
     return pruning if (label(task.rows, pruning).reasons == KEPT).any() else rule
 
 
-def _doubtful_moments(task: Task, rule: Rule, labels: Labels) -> Moments | None:
+def _doubtful_moments(task: Task, rule: Rule, found: Scan) -> Moments | None:
     """Sum the removed rows and cells that are few enough and near enough to be a real tail."""
-    gone, most = np.flatnonzero(labels.reasons), DOUBTFUL_ROWS * len(labels.reasons) ** 0.5
-
-    def doubtful(rows: Index, causes: Any, scores: Vector) -> Index:
-        return rows[(np.bincount(causes)[causes] <= most) & (scores < DOUBTFUL_SCORE)]
-
-    index = np.union1d(
-        doubtful(gone, labels.reasons[gone], labels.scores[gone]),
-        doubtful(labels.dropped.rows, labels.dropped.columns, labels.excess),
-    )
+    labels, counts, dropped = found.labels, found.census.rows, found.labels.dropped
+    most, rows = DOUBTFUL_ROWS * len(labels.reasons) ** 0.5, np.empty(0, dtype=np.intp)
+    if ((counts > 0) & (counts <= most))[INVALID:].any():
+        rows = np.flatnonzero((labels.scores > 1) & (labels.scores < DOUBTFUL_SCORE))
+        rows = rows[counts[labels.reasons[rows]] <= most]
+    are_few = np.bincount(dropped.columns)[dropped.columns] <= most
+    index = union(rows, dropped.rows[are_few & (labels.excess < DOUBTFUL_SCORE)])
     if not len(index):
         return None
     some = task.take(index, grouped=True)

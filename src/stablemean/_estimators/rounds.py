@@ -40,7 +40,7 @@ def rounds_of(found: Estimate, layout: Layout) -> tuple[Round, ...]:
     """Count what each test removed, in the order of the tests."""
     found = found.buckets or found
     rule, dropped, first_column = found.fit.rule, found.labels.dropped, len(found.fit.rule.cuts)
-    profiles = dict(enumerate(found.fit.profiles))
+    profiles = found.fit.profiles
     rows = np.bincount(found.labels.reasons, minlength=FIRST_CUT + first_column).tolist()
     is_invalid = rule.standardizer.invalid.among(dropped)
     rounds = [

@@ -1,6 +1,6 @@
 """Geometries whose axes are plain directions in the space of columns."""
 
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
@@ -16,29 +16,32 @@ LIGHT_SHARE = 0.9  # Subtracting rows that held more of the variance would leave
 class KrylovGeometry:
     """For data that is large in both directions: no square matrix is formed."""
 
+    lifts_by_a_pass = False
+
     def __init__(self, rows: StandardRows) -> None:
         self.rows = rows.materialize()
+        self._solver = eigen.RoughSolver() if rows.is_rough else eigen.Solver()
 
     @cached_property
     def radii(self) -> Vector:
         return np.sqrt(self.rows.squared_norms(), dtype=np.float64)
 
     def spectrum(self, weights: Vector, count: int) -> Spectrum:
-        covariance = partial(self._apply_covariance, weights)
-        return Spectrum(*eigen.of_operator(covariance, self.rows.shape[1], count))
+        covariance = self._covariance(weights)
+        return Spectrum(*self._solver.approximate(covariance, self.rows.shape[1], count))
 
     def exponential(self, weights: Vector, rate: float) -> Matrix:
-        covariance = partial(self._apply_covariance, weights)
-        return eigen.sketch_exponential(covariance, self.rows.shape[1], rate)
+        return eigen.sketch_exponential(self._covariance(weights), self.rows.shape[1], rate)
 
-    def _apply_covariance(self, weights: Vector, axes: Matrix) -> Matrix:
-        projections = self.project(axes)
-        return self.blend((projections - (projections @ weights)[:, None]) * weights)
+    def _covariance(self, weights: Vector) -> eigen.Operator:
+        # The centre is a median, within a deviation of the mean, so little cancels here.
+        mean = self.blend(weights[None])
+        return lambda axes: self.rows.gram_times(axes, weights, "columns") - (axes @ mean.T) * mean
 
     def blend(self, mixtures: Matrix) -> Matrix:
         return self.rows.combine(mixtures)
 
-    def lengths(self, axes: Matrix) -> Vector:
+    def lengths(self, axes: Matrix, projections: Matrix | None = None) -> Vector:
         return np.sqrt(np.einsum("ij,ij->i", axes, axes))
 
     def project(self, axes: Matrix) -> Matrix:
@@ -49,14 +52,18 @@ class KrylovGeometry:
 
 
 class CovarianceGeometry(KrylovGeometry):
-    """For tall data: the spectrum comes from the d x d covariance."""
+    """For tall data: the spectrum comes from the d x d covariance, once that pays."""
 
     _last: tuple[Vector, Matrix] | None = None
+    _spectra = 0
 
     def spectrum(self, weights: Vector, count: int) -> Spectrum:
-        # The centre is a median, within a deviation of the mean, so little cancels here.
+        self._spectra += 1
+        if not self._solver.is_worth_a_matrix(self.rows.shape[1], self._spectra):
+            return super().spectrum(weights, count)
         mean = self.blend(weights[None])
-        return Spectrum(*eigen.of_matrix(self._moments(weights) - mean.T * mean, count))
+        covariance = self._moments(weights) - mean.T * mean
+        return Spectrum(*self._solver.leading(covariance.__rmatmul__, len(covariance), count))
 
     def exponential(self, weights: Vector, rate: float) -> Matrix:
         return eigen.root_of_exponential(*self.spectrum(weights, self.rows.shape[1]), rate)

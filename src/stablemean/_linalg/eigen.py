@@ -6,29 +6,69 @@ import numpy as np
 
 from stablemean._arrays import Matrix, Vector, ratio
 
+Operator = Callable[[Matrix], Matrix]
+
 EXACT_SIZE = 256  # Up to here, a full decomposition takes a few milliseconds.
 KRYLOV_STEPS = 5  # Enough to single out an eigenvalue a fifth above the next ones.
 SKETCH_VECTORS = 32  # Gives each score to about a quarter of itself, which ranks rows well.
 SPARE_VECTORS = 4  # A block a little larger than needed speeds up its last vectors.
+SIZE_PER_SPECTRUM = 350  # Forming a matrix costs one rough spectrum for this much of its size.
+ROUGH_EXACT_SIZE = 96  # Up to here, a full decomposition costs no more than rough steps.
+ROUGH_VECTORS, ROUGH_STEPS = 8, 4  # These find a tenth of the rows, 5 deviations out.
+WARM_STEPS = 2  # From the last round's vectors, these do as well,
+RESOLVED = 1e-4  # unless a far larger eigenvalue had left them mere rounding noise.
 
 
-def of_matrix(matrix: Matrix, count: int) -> tuple[Vector, Matrix]:
-    """Return the `count` largest eigenvalues, and their eigenvectors as rows."""
-    if len(matrix) > max(EXACT_SIZE, 2 * KRYLOV_STEPS * (count + SPARE_VECTORS)):
-        return of_operator(lambda block: block @ matrix, len(matrix), count)
-    values, vectors = np.linalg.eigh(matrix)
-    return np.maximum(values[::-1][:count], 0), vectors.T[::-1][:count]
+class Solver:
+    """Finds leading eigenpairs closely, each time from the same start."""
+
+    exact_size = EXACT_SIZE
+
+    def is_worth_a_matrix(self, size: int, spectra: int) -> bool:
+        """Say whether to form a matrix of this size, now that so many spectra are wanted."""
+        return True
+
+    def leading(self, apply: Operator, size: int, count: int) -> tuple[Vector, Matrix]:
+        """Return the `count` largest eigenvalues of a formed matrix, and their vectors as rows."""
+        if size > max(self.exact_size, KRYLOV_STEPS * (count + SPARE_VECTORS)):
+            return self.approximate(apply, size, count)
+        values, vectors = np.linalg.eigh(apply(np.eye(size)))
+        return np.maximum(values[::-1][:count], 0), vectors.T[::-1][:count]
+
+    def approximate(self, apply: Operator, size: int, count: int) -> tuple[Vector, Matrix]:
+        """Approximate the same by block Krylov steps, from products with blocks of row vectors.
+
+        This is the lecture's power method (Theorem 3.4), keeping every iterate. The start is fixed,
+        so equal input gives equal output.
+        """
+        values, mixtures, basis = _ritz_pairs(apply, _start(min(count + SPARE_VECTORS, size), size))
+        return values[:count], mixtures[:count] @ basis
 
 
-def of_operator(apply: Callable[[Matrix], Matrix], size: int, count: int) -> tuple[Vector, Matrix]:
-    """Approximate the same by block Krylov steps, from products with blocks of row vectors.
+class RoughSolver(Solver):
+    """Finds directions that are good enough to cut along, starting from the last ones found."""
 
-    This is the lecture's power method (Theorem 3.4), keeping every iterate. The start is fixed,
-    so equal input gives equal output.
-    """
-    start = np.random.default_rng(0).standard_normal((min(count + SPARE_VECTORS, size), size))
-    values, mixtures, basis = _ritz_pairs(apply, start)
-    return values[:count], mixtures[:count] @ basis
+    exact_size = ROUGH_EXACT_SIZE
+    _last: Matrix | None = None
+
+    def is_worth_a_matrix(self, size: int, spectra: int) -> bool:
+        # Two spectra are usual. Past that, use the operator until it has cost what the matrix does.
+        return size < SIZE_PER_SPECTRUM * max(2, spectra)
+
+    def approximate(self, apply: Operator, size: int, count: int) -> tuple[Vector, Matrix]:
+        start, steps = _start(ROUGH_VECTORS, size), ROUGH_STEPS
+        if self._last is not None:
+            # Blends keep all the last vectors in play, and the noise brings in what they lacked.
+            start = start[:, : len(self._last)] @ self._last + start / np.sqrt(size)
+            steps = WARM_STEPS
+        values, mixtures, basis = _ritz_pairs(apply, start, steps)
+        values, vectors = values[:count], mixtures[:count] @ basis
+        self._last = vectors if values[-1] > RESOLVED * values[0] else None
+        return values, vectors
+
+
+def _start(count: int, size: int) -> Matrix:
+    return np.random.default_rng(0).standard_normal((count, size))
 
 
 def root_of_exponential(values: Vector, vectors: Matrix, rate: float) -> Matrix:
@@ -36,23 +76,25 @@ def root_of_exponential(values: Vector, vectors: Matrix, rate: float) -> Matrix:
     return np.exp(rate / 2 * (ratio(values, values[0]) - 1))[:, None] * vectors
 
 
-def sketch_exponential(apply: Callable[[Matrix], Matrix], size: int, rate: float) -> Matrix:
+def sketch_exponential(apply: Operator, size: int, rate: float) -> Matrix:
     """Approximate `root_of_exponential` by a few random vectors (Dong, Hopkins and Li, 2019).
 
     The Krylov space of those vectors holds their images under the exponential. It holds the
     leading eigenvectors too, so these are taken as they are, and only the rest is sketched.
     """
-    start = np.random.default_rng(0).standard_normal((SKETCH_VECTORS, size))
+    start = _start(SKETCH_VECTORS, size)
     values, mixtures, basis = _ritz_pairs(apply, start)
     root = root_of_exponential(values, mixtures, rate)
     sketch = (start @ basis.T) @ mixtures[SKETCH_VECTORS:].T @ root[SKETCH_VECTORS:]
     return np.vstack([root[:SKETCH_VECTORS], sketch / np.sqrt(SKETCH_VECTORS)]) @ basis
 
 
-def _ritz_pairs(apply: Callable[[Matrix], Matrix], block: Matrix) -> tuple[Vector, Matrix, Matrix]:
+def _ritz_pairs(
+    apply: Operator, block: Matrix, steps: int = KRYLOV_STEPS
+) -> tuple[Vector, Matrix, Matrix]:
     """Return the eigenvalues within a Krylov space, their vectors in its basis, and that basis."""
     basis = images = np.empty((0, block.shape[1]))
-    for _ in range(KRYLOV_STEPS):
+    for _ in range(steps):
         block = _new_directions(block, basis)
         if not len(block):
             break

@@ -1,15 +1,21 @@
 """Products with the standardised rows Z, each in one pass over any back end."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
+from typing import TypeVar
 
 import numpy as np
 
 from stablemean._arrays import Index, Matrix, Vector
 from stablemean._backends import Block, Rows
 from stablemean._backends.blocks import Cells, Side
-from stablemean._linalg.standardizer import Standardizer
+from stablemean._backends.rows import MOST_COPIED_CELLS
+from stablemean._linalg.standardizer import Standardizer, narrowed
+
+T = TypeVar("T")
+
+ROUGH_COPY_CELLS = 2**21  # A larger copy would add much to the memory that the input takes.
 
 
 @dataclass(frozen=True)
@@ -18,19 +24,21 @@ class StandardRows:
 
     rows: Rows
     standardizer: Standardizer | None
+    is_rough: bool = False  # A search for directions needs neither float64 nor a large copy.
+    is_sound: bool = False  # No cell is missing, bad or too large for float32, so none is checked.
 
     @property
     def shape(self) -> tuple[int, int]:
         return self.rows.shape
 
     def take(self, index: Index) -> "StandardRows":
-        return StandardRows(self.rows.take(index), self.standardizer)
+        return replace(self, rows=self.rows.take(index))
 
     def materialize(self) -> "StandardRows":
         """Prepare for many products, by one standardised copy if the back end can afford it."""
-        standardize = self.standardizer
-        copy = standardize and self.rows.materialize(lambda block: standardize(block)[:2])
-        return StandardRows(copy, None) if copy else self
+        most = ROUGH_COPY_CELLS if self.is_rough else MOST_COPIED_CELLS
+        copy = self.standardizer and self.rows.materialize(self._on_z(lambda b, z: (b, z)), most)
+        return replace(self, rows=copy, standardizer=None) if copy else self
 
     def squared_norms(self) -> Vector:
         """Return the squared length of each row of Z."""
@@ -48,6 +56,18 @@ class StandardRows:
         """Return weights @ (Z != 0)."""
         return self._multiply(lambda b, z: b.down(weights[:, b.rows], b.as_floats(z != 0)), axis=1)
 
+    def gram_times(self, vectors: Matrix, weights: Vector | None, side: Side) -> Matrix:
+        """Return vectors @ gram(weights, side) in one pass, and without that matrix."""
+
+        def there_and_back(block: Block, z: Cells) -> Matrix:
+            if side == "rows":
+                return block.across_own(block.down(vectors, z), z)
+            along = block.across(vectors, z)
+            return block.down(along if weights is None else along * weights[block.rows], z)
+
+        work, axis = self._on_z(there_and_back), int(side == "rows")
+        return self.rows.map_blocks("Multiplying", work, axis, collect=_add_up)
+
     def gram(self, weights: Vector | None, side: Side) -> Matrix:
         """Return Y @ Y.T for "rows" or Y.T @ Y for "columns", where Y = diag(sqrt(weights)) @ Z."""
 
@@ -63,11 +83,18 @@ class StandardRows:
         collect = _side_by_side if axis == self.rows.block_axis else _add_up
         return self.rows.map_blocks("Multiplying", self._on_z(multiply), collect=collect)
 
-    def _on_z(self, multiply: Callable[[Block, Cells], Matrix]) -> Callable[[Block], Matrix]:
-        standardize = self.standardizer
-        if standardize is None:
-            return lambda block: multiply(block, block.cells)
-        return lambda block: multiply(*standardize(block)[:2])
+    def _on_z(self, work: Callable[[Block, Cells], T]) -> Callable[[Block], T]:
+        standardize, is_rough, is_sound = self.standardizer, self.is_rough, self.is_sound
+
+        def standardize_and_work(block: Block) -> T:
+            if standardize is None:
+                return work(block, block.cells)
+            if is_sound:
+                return work(*standardize.unchecked(block, narrow=is_rough))
+            block, z = standardize(block)[:2]
+            return work(block, narrowed(z) if is_rough else z)
+
+        return standardize_and_work
 
 
 def _add_up(parts: Iterator[Matrix]) -> Matrix:

@@ -21,6 +21,7 @@ class Geometry(Protocol):
     """
 
     rows: StandardRows
+    lifts_by_a_pass: bool  # Whether `directions` must read the data.
 
     @property
     def radii(self) -> Vector:
@@ -35,11 +36,11 @@ class Geometry(Protocol):
     def blend(self, mixtures: Matrix) -> Matrix:
         """Return the axes mixtures @ Z."""
 
-    def lengths(self, axes: Matrix) -> Vector:
-        """Return each axis's Euclidean length."""
+    def lengths(self, axes: Matrix, projections: Matrix | None = None) -> Vector:
+        """Return each axis's Euclidean length. Giving its projections may save a pass."""
 
     def project(self, axes: Matrix) -> Matrix:
         """Return the inner product of each axis with each row."""
 
     def directions(self, axes: Matrix) -> Matrix:
-        """Express axes in the columns of Z. This may cost a pass over the data."""
+        """Express axes in the columns of Z."""

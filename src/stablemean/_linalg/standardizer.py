@@ -9,7 +9,7 @@ import numpy as np
 
 from stablemean._arrays import HUGE, Index, Mask, Matrix, Vector
 from stablemean._backends import Block, CellList
-from stablemean._backends.blocks import Cells, like, namespace
+from stablemean._backends.blocks import Cells, difference, like, namespace, zeroed
 
 SAFE = 1e11  # Below this, sums of cubes over a block stay finite in float32.
 
@@ -96,22 +96,32 @@ class Standardizer:
     @np.errstate(all="ignore")
     def __call__(self, block: Block) -> Standardized:
         """Standardise a block in its own precision, or in float64 where that would overflow."""
-        block = block.with_zeros(self._alters_zeros)
+        block, z = self.unchecked(block)
         cells, xp = block.cells, namespace(block.cells)
-        z = cells - block.per_column(self.centre)
-        if self.unit is not None:
-            z /= block.per_column(self.unit)
         if not self.invalid and _is_within(z, self._least_cutoff):
             return Standardized(block, z)
 
-        missing = self.invalid.are_missing(cells)
         cutoffs = like(HUGE, z) if self.cutoffs is None else block.per_column(self.cutoffs)
-        bad = self.invalid.are_invalid(cells, block.per_column) | (xp.abs(z) > cutoffs)
-        z = xp.where(missing | bad, like(0, z), z)
-        if cells.dtype != xp.float64 and not _is_within(z, SAFE):
+        missing, bad = self.invalid.are_missing(cells), xp.abs(z) > cutoffs
+        if self.invalid or self._reaches_past_safe:
+            bad = (bad | self.invalid.are_invalid(cells, block.per_column)) & ~missing
+        z = zeroed(z, missing | bad)
+        if self._reaches_past_safe and cells.dtype != xp.float64 and not _is_within(z, SAFE):
             return self(block.astype(xp.float64))
-        masks = (mask if xp.any(mask) else None for mask in (missing, bad & ~missing))
-        return Standardized(block, z, *masks)
+        return Standardized(block, z, *(mask if xp.any(mask) else None for mask in (missing, bad)))
+
+    def unchecked(self, block: Block, narrow: bool = False) -> tuple[Block, Cells]:
+        """Standardise a block that has nothing to leave out. If `narrow`, float32 will do."""
+        block = block.with_zeros(self._alters_zeros)
+        z = difference(block.cells, block.per_column(self.centre), narrow)
+        if self.unit is not None:
+            z /= like(block.per_column(self.unit), z)
+        return block, z
+
+    @cached_property
+    def _reaches_past_safe(self) -> bool:
+        """Say whether a cell within its cutoff could overflow float32, or even be infinite."""
+        return self.cutoffs is None or bool(self.cutoffs.max() > SAFE)
 
     @cached_property
     def _least_cutoff(self) -> float:
@@ -122,6 +132,16 @@ class Standardizer:
         """Mark the columns in which a zero does not standardise to a zero that counts."""
         zeros = np.zeros(len(self.centre))
         return (self.centre != 0) | np.isnan(self.invalid.blank(zeros[:, None], slice(None))[:, 0])
+
+
+@np.errstate(over="ignore")
+def narrowed(z: Cells) -> Cells:
+    """Return standardised cells in float32, unless their products would overflow it."""
+    xp = namespace(z)
+    if z.dtype == xp.float32:
+        return z
+    narrow = xp.astype(z, xp.float32)
+    return narrow if _is_within(narrow, SAFE) else z
 
 
 def _is_within(z: Cells, limit: float) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from stablemean._arrays import Matrix
+from stablemean._arrays import Matrix, Vector
 from stablemean._backends import Block
 from stablemean._backends.blocks import Cells
 
@@ -31,19 +31,21 @@ class Moments:
         block: Block,
         powers: tuple[Cells, Cells],
         absent: Cells | None,
-        weights: Matrix,
+        weights: Sequence[Vector],
         skew: bool = True,
         cross: bool = False,
     ) -> "Moments":
-        """Sum a block, given its standardised cells and their squares, which are 0 if absent."""
+        """Sum a block, given its standardised cells and their squares, which are 0 if absent.
+
+        The squares are used up.
+        """
         (z, squares), weight = powers, block.count(weights, absent)
-        return cls(
-            weight,
-            block.down(weights, z),
-            block.down(weights, squares),
-            block.down(weights, squares * z) if skew else np.full_like(weight[..., :1], np.nan),
-            np.array([block.gram(z, own, "columns") for own in weights]) if cross else None,
-        )
+        second, third = block.down(weights, squares), np.full_like(weight[..., :1], np.nan)
+        if skew:
+            squares *= z
+            third = block.down(weights, squares)
+        products = np.array([block.gram(z, own, "columns") for own in weights]) if cross else None
+        return cls(weight, block.down(weights, z), second, third, products)
 
     @np.errstate(invalid="ignore", divide="ignore")
     def mean(self) -> Matrix:

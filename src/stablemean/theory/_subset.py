@@ -88,7 +88,8 @@ def stable_subset(
     n = len(Z)
 
     def examine(weights: Vector) -> Scores:
-        values, axes = eigen.of_matrix((Z.T * weights) @ Z / weights.sum(), 1)
+        moments = (Z.T * weights) @ Z / weights.sum()
+        values, axes = eigen.Solver().leading(moments.__rmatmul__, len(moments), 1)
         return Scores(np.square(Z @ axes[0]), float(values[0]))
 
     weights = descend(examine, np.ones(n), (1 - contamination) * n)
