@@ -169,3 +169,7 @@ def short_days(rng, n=24 * 90):
 )
 def test_a_very_heavy_tail_gets_no_deep_cut(draw, rng):
     assert max(robust_mean(draw(rng)).outliers.mean() for _ in range(40)) < 0.005
+
+
+def test_the_end_of_a_long_heavy_tail_is_not_nibbled(rng):
+    assert robust_mean(rng.lognormal(size=(400_000, 10))).outliers.sum() <= 3

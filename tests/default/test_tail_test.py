@@ -34,7 +34,8 @@ def reference_strength(offsets, k, budget, focus):
     clustered = tightness * distance / rule.CLEARANCE if distance > np.sqrt(3) else 0
 
     discount = rule.MARKOV + (rule.COLUMN_MARGIN - rule.MARKOV) * focus
-    matters = k * (typical / discount) ** 4 > np.sum(rest**4) or apart > margin
+    beyond_doubt = apart > margin and typical > rule.BLEND_MARGIN ** (1 - focus) * abs(rest[0])
+    matters = k * (typical / discount) ** 4 > np.sum(rest**4) or beyond_doubt
     affordable = k <= budget or (nearest**2 * typical) ** (1 / 3) > rule.VOID * tail
     strength = max(apart, smeared, clustered)
     return strength if strength > 1 and matters and affordable else 0

@@ -9,12 +9,14 @@ from contextlib import ExitStack
 from functools import cache
 from typing import TypeVar
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 AHEAD = 3  # Blocks queued for each thread, so that none waits for the next to be handed out.
+KEPT_BYTES = 2**24
 THREAD_NAME = "stablemean"
 MOST_THREADS = 8  # Past this, memory bandwidth and the interpreter lock are the limits.
 
@@ -72,6 +74,9 @@ def mapped(work: Callable[[T], R], blocks: Iterable[T]) -> Iterator[R]:
 @cache
 def _pool(count: int, process: int) -> ThreadPoolExecutor:
     """Keep the threads between passes. A forked process has none of its parent's."""
+    # glibc keeps twice the largest size that was ever freed. Below that it hands each block's
+    # temporaries back to the system, and mapping them again costs a third of a pass.
+    np.empty(KEPT_BYTES, dtype=np.uint8)
     return ThreadPoolExecutor(count, THREAD_NAME)
 
 

@@ -9,7 +9,7 @@ from stablemean._arrays import Index, Mask, Matrix, Vector, ratio
 from stablemean._backends import ColumnBlock, Rows
 from stablemean._backends.blocks import like, zeroed
 from stablemean._default.scaling import ALIKE, TAIL_PER_SPREAD, Columns, usual_spread
-from stablemean._default.settings import OVERRUN
+from stablemean._default.settings import OVERRUN, Settings
 from stablemean._default.sketches import Profile, profile_of
 from stablemean._default.tail_test import (
     COLUMN_MARGIN,
@@ -21,6 +21,7 @@ from stablemean._default.tail_test import (
 )
 from stablemean._default.tails import Tails
 from stablemean._linalg import InvalidValues
+from stablemean._linalg.standardizer import SAFE, narrowed
 
 
 class FarCells(NamedTuple):
@@ -43,6 +44,7 @@ class CellTest:
     contamination: float
     floor: Vector  # The least scale that each column's tail is credited with.
     counts: Vector | None  # How many rows of the data each row stands for.
+    is_rough: bool  # Whether float32 will do.
 
     @classmethod
     @np.errstate(over="ignore")
@@ -50,7 +52,7 @@ class CellTest:
         cls,
         columns: Columns,
         invalid: InvalidValues,
-        contamination: float,
+        settings: Settings,
         shared: bool,
         counts: Vector | None,
     ) -> "CellTest":
@@ -58,10 +60,9 @@ class CellTest:
         floor, spread = columns.least_scales(), columns.spread
         if shared and spread.any():
             usual = usual_spread(spread)
-            floor = np.maximum(
-                floor, like(TAIL_PER_SPREAD * usual, floor) * (spread >= usual / ALIKE)
-            )
-        return cls(columns, invalid, contamination, floor, counts)
+            tail = min(TAIL_PER_SPREAD * usual, float(np.finfo(floor.dtype).max))
+            floor = np.maximum(floor, like(tail, floor) * (spread >= usual / ALIKE))
+        return cls(columns, invalid, settings.contamination, floor, counts, settings.is_large)
 
     def is_worth_testing(self, n: int) -> Mask:
         """Mark the columns that reach past their floor. In wide data, some do so by chance."""
@@ -94,6 +95,7 @@ class CellTest:
 
         first = tails = Tails.of(offsets, counts)
         todo, largest = np.arange(width), first.distances[:, 0].astype(np.float64)
+        scale = _deviations(first)
         while len(some := suspects(tails, budget[todo])):
             todo = todo[some]
             criteria = Criteria(
@@ -106,26 +108,22 @@ class CellTest:
                 least_lean=1.0 * (left < (1 - OVERRUN * self.contamination) * n)[todo],
                 columns=len(self.floor),
             )
-            cuts, group = tail_test(tails.select(some), criteria)
+            cuts, group = tail_test(tails := tails.select(some), criteria)
             group_cutoff[todo], group_rows[todo] = group.threshold, group.rows
             made = (cuts.strength > 0) & (2 * (left[todo, 0] - cuts.rows) > n[todo, 0])
             todo = todo[made]
             cutoff[todo] = cuts.threshold[made]
             left[todo, 0] -= cuts.rows[made]
             budget[todo, 0] -= cuts.cost[made]
-            offsets[todo] *= np.abs(offsets[todo]) <= cutoff[todo, None]
-            tails = Tails.of(offsets[todo], None if counts is None else counts[todo])
-            largest[todo] = tails.distances[:, 0]
+            if not len(todo):
+                break
+            tails = tails.select(np.flatnonzero(made)).within(cutoff[todo])
+            largest[todo], scale[todo] = tails.distances[:, 0], _deviations(tails)
 
         found = np.isfinite(cutoff)
         cutoff = np.minimum(cutoff, self.lone_cutoff(own, largest))
         sketches = profile_of(first, np.flatnonzero(found), n[found, 0], cutoff[found])
         profiles = dict(zip(own[found].tolist(), sketches, strict=True))
-        relative = ratio(offsets, largest.astype(offsets.dtype)[:, None])
-        weights = offsets != 0 if counts is None else counts * (offsets != 0)
-        scale = largest * np.sqrt(
-            ratio(np.vecdot(relative * weights, relative), weights.sum(axis=1))
-        )
         return own, FarCells(cutoff, found, scale, group_cutoff, group_rows, profiles)
 
     def _offsets(self, block: ColumnBlock, kept: Mask) -> tuple[Matrix, Matrix | None, Matrix]:
@@ -145,6 +143,8 @@ class CellTest:
         if has_gaps or self.columns.resolution[own].any():
             offsets = zeroed(offsets, ~(np.abs(offsets) > self.columns.resolution[own, None]))
         offsets.clip(-top, top, out=offsets)
+        if self.is_rough and self.columns.spread[own].min() > 1 / SAFE:
+            offsets = narrowed(offsets)
         if not kept.all():
             offsets *= counts > 0
         return offsets, None if self.counts is None else np.broadcast_to(counts, offsets.shape), n
@@ -159,3 +159,11 @@ class CellTest:
             scale[scale == 0] = np.inf
         scale *= COLUMN_MARGIN + COLUMN_MARGIN * FEW_VALUES / np.maximum(untied, 1)
         return scale
+
+
+def _deviations(tails: Tails) -> Vector:
+    """Return the root mean square of each series's distances that are not zero."""
+    largest = tails.distances[:, :1]
+    relative = ratio(tails.distances, largest)
+    squares = np.vecdot(relative if tails.counts is None else relative * tails.counts, relative)
+    return largest[:, 0] * np.sqrt(ratio(squares, tails.rows_in(tails.untied())[:, 0]))

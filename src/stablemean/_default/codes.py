@@ -80,11 +80,13 @@ def _is_code(value: Any, count: int, others: Vector, counts: Index) -> bool:
     low, high = others[running.searchsorted([strays, running[-1] - 1 - strays], side="right")]
     size = max(-float(low), float(high))
     if value < 0 and is_spelt:
-        return bool(low >= 0 or -value > CLEAR * size)
+        return bool(low >= 0 or -float(value) > CLEAR * size)
     if not (is_varied or is_scale):
-        is_far = (is_spelt or value < UNDOUBTED) and abs(value) > CLEAR_OF_LEVELS * size > 0
+        is_far = (is_spelt or value < UNDOUBTED) and abs(float(value)) > CLEAR_OF_LEVELS * size > 0
         return bool(is_far) and not _is_a_price_list(others)
-    return bool(abs(value) > CLEAR * size) or _is_below_a_positive_range(value, low, high, others)
+    return bool(abs(float(value)) > CLEAR * size) or _is_below_a_positive_range(
+        value, low, high, others
+    )
 
 
 def _is_below_a_positive_range(value: float, low: float, high: float, others: Vector) -> bool:

@@ -99,7 +99,7 @@ class _Fitting:
         scale = settings.scale or choose_scale(columns, n, self.judged)
         self.shared, self.far = scale == "shared", None
         if not settings.vectors:
-            self.test = CellTest.of(columns, invalid, settings.contamination, self.shared, counts)
+            self.test = CellTest.of(columns, invalid, settings, self.shared, counts)
             chosen = self.judged & self.test.is_worth_testing(n)
             self.far = self.test.run(rows, chosen, self.kept)
         self.scales = Scales.of(columns, n, self.judged, self.far and self.far.scale, self.shared)

@@ -72,7 +72,10 @@ def fit_and_scan(
         is_firm, unexplained = _causes(found, fit.rule, seen)
         # A cut of a few rows of the sample may be an accident.
         is_unsettled = unexplained.seen > 0 and not len(extreme)
-        if not (is_unsettled or unexplained.unseen or _has_a_long_row(found, fit.rule, seen)):
+        # Only if most of the extreme rows went may they have crowded out others.
+        is_crowded = 2 * np.count_nonzero(found.labels.reasons[extreme]) >= len(extreme)
+        may_hide = is_crowded and _has_a_long_row(found, fit.rule, seen)
+        if not (is_unsettled or unexplained.unseen or may_hide):
             break
         fresh = _extreme_rows(found.labels, fit.rule, is_firm, sample, extreme)
         extreme = union(extreme, fresh)

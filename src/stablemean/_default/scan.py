@@ -194,18 +194,26 @@ class _Pass:
         every = ones if self.weights is None else self.weights[block.rows]
         own = kept.astype(ones.dtype) if self.weights is None else kept * every
         weights = [own] if self.weights is None else [own, own * own]
+        # Last come the weights of all the rows, for the plain mean, if those are any others.
+        every_too = weights if kept.all() else [*weights, every]
         absent = (
             missing if bad_mask is None else bad_mask if missing is None else missing | bad_mask
         )
-        moments = Moments.of(block, (z, squares), absent, weights, self.skew, self.cross)
-
+        counted = block.count(every_too, absent)
+        moments = Moments.of(
+            block, (z, squares), counted[: len(weights)], weights, self.skew, self.cross
+        )
+        sound, total = (
+            (counted[0], moments.sum[0])
+            if every_too is weights
+            else (counted[-1], block.down([every], z)[0])
+        )
+        weight = present = sound
+        if bad_mask is not None or self.weights is not None:
+            weight, present = block.count([ones] if every is ones else [every, ones], missing)[
+                [0, -1]
+            ]
         standardizer = self.rule.standardizer
-        counted = block.count([ones] if self.weights is None else [every, ones], missing)
-        weight, present = counted[0], counted[-1]
-        sound, total = moments.weight[0], moments.sum[0]
-        if not kept.all():
-            sound = weight if bad_mask is None else block.count([every], absent)[0]
-            total = block.down([every], z)[0]
         total = total.astype(np.float64)
         if standardizer.unit is not None:
             total *= standardizer.unit[..., block.columns]

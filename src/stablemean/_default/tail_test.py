@@ -107,13 +107,12 @@ def tail_test(tails: Tails, criteria: Criteria) -> tuple[Cuts, Cuts]:
     cuts = Candidates(tails, criteria)
     apart = _apart(cuts)
     strength = np.fmax(apart, np.fmax(_clustered(cuts), _smeared(cuts)))
-    beyond_doubt = apart > cuts.margin
     allowed = (
         (strength > 1)
         & _splits_no_tie(cuts)
         & _outweighs_noise(cuts)
         & ~_is_a_subclass(cuts)
-        & (beyond_doubt | (_outweighs_the_rest(cuts) & _leaves_most_values(cuts)))
+        & (_is_beyond_doubt(cuts, apart) | (_outweighs_the_rest(cuts) & _leaves_most_values(cuts)))
     )
     affordable = (cuts.rows <= criteria.budget) | _crosses_a_void(cuts)
     best = _at_widest_gap(cuts, np.where(allowed & affordable, strength, 0))
@@ -144,6 +143,14 @@ def _smeared(cuts: Candidates) -> Matrix:
 def _splits_no_tie(cuts: Candidates) -> Mask:
     """Equal values stay or go together."""
     return cuts.nearest > cuts.next
+
+
+def _is_beyond_doubt(cuts: Candidates, apart: Matrix) -> Mask:
+    """The cut is a margin further out than it need be.
+
+    Along a blend, the end of a long and heavy tail gets that far, so it must lead the rest too.
+    """
+    return (apart > cuts.margin) & (cuts.typical > BLEND_MARGIN ** (1 - cuts.focus) * cuts.next)
 
 
 def _outweighs_the_rest(cuts: Candidates) -> Mask:
@@ -226,17 +233,22 @@ def _with_backstop(cuts: Candidates, best: Cuts) -> Cuts:
     total = cuts.cut.squares if along_directions else cuts.cut.distances
     exceeded = cuts.is_top & (total > limit) & (cuts.rows <= cuts.criteria.backstop_rows)
     exceeded &= cuts.next > 0
-    for series, column in np.argwhere(exceeded & _outweighs_noise(cuts)):
-        k, tails = cuts.k[series, column], cuts.tails.select(np.array([series]))
-        terms = (tails.distances[0, :k] / cuts.unit[series]) ** power
-        terms *= 1 if tails.counts is None else tails.counts[0, :k]
-        taken = np.array([[np.count_nonzero(terms[::-1].cumsum() > limit[series, column])]])
-        nearest = tails.distances[0, taken.item() - 1]
-        threshold = (nearest + tails.distances.max(where=tails.distances < nearest, initial=0)) / 2
-        if threshold < best.threshold[series]:
-            best.threshold[series] = threshold
-            best.rows[series] = best.cost[series] = tails.rows_in(taken).item()
-            best.strength[series] = max(best.strength[series], 1)
+    exceeded &= _outweighs_noise(cuts)
+    if not len(series := np.flatnonzero(exceeded.any(axis=1))):
+        return best
+    columns = exceeded[series].argmax(axis=1)
+    tails, k = cuts.tails.select(series), cuts.k[series, columns, None]
+    top = tails.distances[:, : k.max()]
+    terms = (top / cuts.unit[series]) ** power * (np.arange(k.max()) < k)
+    terms *= 1 if tails.counts is None else tails.counts[:, : k.max()]
+    is_over = terms[:, ::-1].cumsum(axis=1) > limit[series, columns, None]
+    nearest = tails.at(is_over.sum(axis=1, keepdims=True).clip(1) - 1)
+    taken = (tails.distances >= nearest).sum(axis=1, keepdims=True)
+    threshold = (nearest + tails.at(taken))[:, 0] / 2
+    is_deeper = threshold < best.threshold[series]
+    series, rows = series[is_deeper], tails.rows_in(taken)[is_deeper, 0]
+    best.threshold[series], best.rows[series], best.cost[series] = threshold[is_deeper], rows, rows
+    best.strength[series] = np.maximum(best.strength[series], 1)
     return best
 
 

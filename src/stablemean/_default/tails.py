@@ -4,24 +4,32 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
-from stablemean._arrays import HUGE, Index, Matrix, ratio
+from stablemean._arrays import HUGE, Index, Matrix, Vector, ratio
 
 BLOCK_GROWTH = 1.15  # Of cuts whose sizes are within this factor, only the best placed is tried.
 
 
-class Sums(NamedTuple):
-    """Sums over some values of each series, with a column for each cut."""
+class CutSums(NamedTuple):
+    """Sums over the largest values of each series, with a column for each cut."""
 
     distances: Matrix
-    squares: Matrix
-    fourths: Matrix
     logs: Matrix
     squared_logs: Matrix
     signs: Matrix
-    signed_squares: Matrix
+    squares: Matrix
     distinct: Matrix  # The number of different values.
+
+
+class RestSums(NamedTuple):
+    """Sums over the values that each cut leaves."""
+
+    fourths: Matrix
+    signed_squares: Matrix
+    squares: Matrix
+    distinct: Matrix
 
 
 class Tails(NamedTuple):
@@ -29,28 +37,52 @@ class Tails(NamedTuple):
 
     distances: Matrix
     negative: NDArray[Any]  # 1 where the offset was below the centre, and else 0.
-    counts: Matrix | None  # How many rows of the data each value stands for, unless it is one.
+    counts: Matrix | None  # How many rows of the data each value stands for, unless it is one,
+    running: Matrix | None  # and the sum of those before it.
 
     @classmethod
     def of(cls, offsets: Matrix, counts: Matrix | None = None) -> "Tails":
         """Sort finite offsets from a centre by their size."""
         if counts is not None:
             order = np.argsort(-np.abs(offsets), axis=1)
-            offsets = np.take_along_axis(offsets, order, axis=1)
-            counts = np.take_along_axis(np.broadcast_to(counts, order.shape), order, axis=1)
-            return cls(np.abs(offsets), offsets < 0, counts * (offsets != 0))
+            order += order.shape[1] * np.arange(len(order))[:, None]
+            counts, offsets = np.broadcast_to(counts, order.shape).take(order), offsets.take(order)
+            return cls._counted(np.abs(offsets), offsets < 0, counts * (offsets != 0))
         # With the sign moved to the last bit, floats sort by size as integers, with no argsort.
         bits = offsets.view(f"u{offsets.itemsize}")
         keys = np.left_shift(bits, 1, order="C")
         keys |= bits >> (8 * offsets.itemsize - 1)
         keys.sort(axis=1)
         keys = keys[:, ::-1]
-        return cls((keys >> 1).view(offsets.dtype), keys & 1, None)
+        return cls((keys >> 1).view(offsets.dtype), keys.astype(np.uint8) & 1, None, None)
+
+    @classmethod
+    def _counted(cls, distances: Matrix, negative: NDArray[Any], counts: Matrix) -> "Tails":
+        running = np.zeros((len(counts), counts.shape[1] + 1))
+        np.cumsum(counts, axis=1, out=running[:, 1:])
+        return cls(distances, negative, counts, running)
+
+    def within(self, thresholds: Vector) -> "Tails":
+        """Return the series without the values past their thresholds, and zeros in their place."""
+        count, length = self.distances.shape
+        gone = (self.distances > thresholds[:, None]).sum(axis=1)
+
+        def shifted(values: NDArray[Any]) -> NDArray[Any]:
+            padded = np.concatenate([values, np.zeros((count, gone.max()), values.dtype)], axis=1)
+            return sliding_window_view(padded, length, axis=1)[np.arange(count), gone]
+
+        own = shifted(self.distances), shifted(self.negative)
+        return (
+            Tails(*own, None, None)
+            if self.counts is None
+            else self._counted(*own, shifted(self.counts))
+        )
 
     def select(self, series: Index) -> "Tails":
-        """Return some of the series."""
-        counts = None if self.counts is None else self.counts[series]
-        return Tails(self.distances[series], self.negative[series], counts)
+        """Return some of the series, by their ascending positions."""
+        if len(series) == len(self.distances):
+            return self
+        return Tails._make(None if field is None else field[series] for field in self)
 
     def at(self, ranks: Index) -> Matrix:
         """Return each series's distances at its own ranks, which count from 0."""
@@ -58,20 +90,22 @@ class Tails(NamedTuple):
 
     def untied(self) -> Index:
         """Return the number of values of each series that are not zero, as a column."""
+        length = self.distances.shape[1]
+        if self.distances[:, max(length - 2, 0)].all():  # Only the centre itself may be zero.
+            return length - (self.distances[:, -1:] == 0)
         return (self.distances > 0).sum(axis=1, keepdims=True)
 
     def rows_in(self, k: Index) -> Matrix:
         """Return how many rows of the data the k largest values stand for."""
-        if self.counts is None:
+        if self.running is None:
             return k.astype(np.float64)
-        running = np.pad(self.counts, ((0, 0), (1, 0))).cumsum(axis=1)
-        return running[np.arange(len(running))[:, None], k]
+        return self.running[np.arange(len(self.running))[:, None], k]
 
-    def values_within(self, rows: ArrayLike) -> Index:
+    def values_within(self, rows: Matrix | float) -> Index:
         """Return how many of the largest values stand for at most this many rows."""
-        if self.counts is None:
+        if self.running is None:
             return np.asarray(rows).astype(np.intp)
-        return (self.counts.cumsum(axis=1) <= rows).sum(axis=1, keepdims=True)
+        return (self.running[:, 1:] <= rows).sum(axis=1, keepdims=True)
 
     def widest_gaps(self, deepest: int) -> Index:
         """In each block of cut sizes up to `deepest`, return the one with the widest gap."""
@@ -79,31 +113,34 @@ class Tails(NamedTuple):
         gaps = ratio(self.distances[:, :deepest], self.distances[:, 1 : deepest + 1])
         widest = np.maximum.reduceat(gaps, edges[:-1], axis=1)
         is_widest = gaps == np.repeat(widest, edges[1:] - edges[:-1], axis=1)
-        return np.maximum.reduceat(is_widest * np.arange(1, deepest + 1), edges[:-1], axis=1)
+        sizes = is_widest * np.arange(1, deepest + 1, dtype=np.int32)
+        return np.maximum.reduceat(sizes, edges[:-1], axis=1)
 
-    def split(self, k: Index, unit: Matrix) -> tuple[Sums, Sums]:
+    def split(self, k: Index, unit: Matrix) -> tuple[CutSums, RestSums]:
         """Sum the k largest values, and the others, in these units. Each row of `k` ascends."""
-        (count, length), deepest = self.distances.shape, k.max()
-        terms = np.zeros((len(Sums._fields), count, length))
-        term = Sums(*terms)
-        t = np.minimum(ratio(self.distances, unit), HUGE, out=term.distances)
-        np.square(np.square(t, out=term.squares), out=term.fourths)
-        np.log(np.maximum(t[:, :deepest], 1 / HUGE), out=term.logs[:, :deepest])
-        np.square(term.logs, out=term.squared_logs)
-        np.subtract(1, 2.0 * self.negative, out=term.signs)
-        np.multiply(term.signs, term.squares, out=term.signed_squares)
-        if self.counts is not None:
-            terms *= self.counts
-        np.not_equal(self.distances[:, :-1], self.distances[:, 1:], out=term.distinct[:, :-1])
-
+        (count, length), top = self.distances.shape, slice(k.max() + 1)
+        t = self.distances / np.where(unit, unit, np.inf)
+        np.minimum(t[:, top], HUGE, out=t[:, top])
+        signs, logs = 1 - 2 * self.negative.astype(np.int8), np.log(np.maximum(t[:, top], 1 / HUGE))
+        squares = np.square(t)
+        is_last = np.zeros((count, length), dtype=bool)
+        np.not_equal(self.distances[:, :-1], self.distances[:, 1:], out=is_last[:, :-1])
         starts = np.concatenate([np.zeros((count, 1), np.intp), k], axis=1)
-        flat = (starts + length * np.arange(count)[:, None]).ravel()
-        parts = np.add.reduceat(terms.reshape(len(terms), -1), flat, axis=1)
-        parts = parts.reshape(len(terms), count, -1)
+
+        def between_cuts(terms: NDArray[Any], by_rows: bool = True) -> Matrix:
+            if by_rows and self.counts is not None:
+                terms = terms * self.counts[:, : terms.shape[1]]
+            flat = (starts + terms.shape[1] * np.arange(count)[:, None]).ravel()
+            return np.add.reduceat(terms.ravel(), flat, dtype=np.float64).reshape(count, -1)
+
+        cut_terms = t[:, top], logs, np.square(logs), signs[:, top]
+        rest_terms = np.square(squares), signs * squares, squares
+        parts = np.array([*map(between_cuts, cut_terms + rest_terms), between_cuts(is_last, False)])
         parts[:, :, :-1] *= k > starts[:, :-1]  # reduceat gives a term, not 0, for an empty part.
+        cut = parts[:, :, :-1].cumsum(axis=2)
         # The rest is added from its small end, where subtracting from a total would leave noise.
-        rest = parts[:, :, :0:-1].cumsum(axis=2)[:, :, ::-1]
-        return Sums(*parts[:, :, :-1].cumsum(axis=2)), Sums(*rest)
+        rest = parts[len(cut_terms) :, :, :0:-1].cumsum(axis=2)[:, :, ::-1]
+        return CutSums(*cut[: len(cut_terms)], *cut[-2:]), RestSums(*rest)
 
 
 @lru_cache(maxsize=256)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stablemean._arrays import HUGE, Index, Mask, Vector, union
+from stablemean._arrays import HUGE, Index, Mask, Vector, ratio, union
 from stablemean._backends import Rows
 from stablemean._checks import generator
 from stablemean._default.fit import Fit, plain_rule
@@ -157,7 +157,7 @@ def summarize(task: Task, fit: Fit, found: Scan, weighing: Weighing | None = Non
         weights = trust if task.weights is None else trust * task.weights
         moments = task._replace(weights=weights).scan(rule, kept).moments
         widening = kept.sum() / trust.sum()
-    mean, rescued = _with_flagged_rows(task, rule, found, _mean(moments, rule))
+    mean, rescued = _with_flagged_rows(task, rule, found, _mean(moments, rule), weighing)
     units, doubtful = rule.standardizer.units, _doubtful_moments(task, rule, found)
     if doubtful:  # A named method's own sums have a second weighting, which these may lack.
         doubtful = doubtful[[0, -1][: len(moments.sum)]]
@@ -183,14 +183,18 @@ def _mean(moments: Moments, rule: Rule) -> Vector:
     return np.add(mean, own.centre, out=mean)
 
 
-def _with_flagged_rows(task: Task, rule: Rule, found: Scan, mean: Vector) -> tuple[Vector, Mask]:
+def _with_flagged_rows(
+    task: Task, rule: Rule, found: Scan, mean: Vector, weighing: Weighing | None
+) -> tuple[Vector, Mask]:
     """Mark the columns that have values only in flagged rows, and use those if need be."""
     labels, plain = found.labels, found.plain
     count = found.census.gone + len(labels.dropped.rows) * rule.flags_cells
+    count = count if weighing is None else np.count_nonzero(weighing.scores > 1)
     is_rare = (plain.present <= count) & (plain.present < plain.present.max(axis=-1, keepdims=True))
     if not (count and ((is_rare | np.isnan(mean)) & (plain.weight > 0)).any()):
         return mean, np.zeros(mean.shape, dtype=bool)
-    flagged = task.take(np.flatnonzero(labels.all_scores(rule.flags_cells) > 1), grouped=True)
+    scores = weighing.scores if weighing else labels.all_scores(rule.flags_cells)
+    flagged = task.take(np.flatnonzero(scores > 1), grouped=True)
     own = flagged.scan(keeping_rows(rule))
     only = np.isnan(mean) | (own.plain.present == plain.present)
     mean = np.where(np.isnan(mean), _mean(own.moments, rule), mean)
@@ -204,7 +208,7 @@ def _prune(task: Task, rng: np.random.Generator) -> Rule:
         return rule
     distances = prune_cutoffs(sigma, task.settings.contamination, *task.rows.shape)
     distances[rule.trusted if rule.trusted is not None else []] = np.inf
-    pruning = with_cutoffs(rule, np.minimum(distances / rule.standardizer.units, HUGE))
+    pruning = with_cutoffs(rule, np.minimum(ratio(distances, rule.standardizer.units), HUGE))
     # If no row is left, it is for the filter to refute sigma.
     return pruning if (label(task.rows, pruning).reasons == KEPT).any() else rule
 

@@ -30,16 +30,16 @@ class Moments:
         cls,
         block: Block,
         powers: tuple[Cells, Cells],
-        absent: Cells | None,
+        weight: Matrix,
         weights: Sequence[Vector],
         skew: bool = True,
         cross: bool = False,
     ) -> "Moments":
         """Sum a block, given its standardised cells and their squares, which are 0 if absent.
 
-        The squares are used up.
+        `weight` is that of the cells that count. The squares are used up.
         """
-        (z, squares), weight = powers, block.count(weights, absent)
+        z, squares = powers
         second, third = block.down(weights, squares), np.full_like(weight[..., :1], np.nan)
         if skew:
             squares *= z
