@@ -10,14 +10,14 @@ Matrix: TypeAlias = NDArray[np.floating[Any]]
 Mask: TypeAlias = NDArray[np.bool_]
 Index: TypeAlias = NDArray[np.integer[Any]]
 
+ENOUGH_VALUES = 2**13  # This many give a median to a percent.
 HUGE = 1e70  # Standardised values are clipped here, so that their fourth powers stay finite.
 
 
+@np.errstate(over="ignore")
 def ratio(top: ArrayLike, bottom: ArrayLike) -> Vector:
     """Return top / bottom, and 0 where there is nothing to divide by."""
-    with np.errstate(over="ignore"):
-        quotient: Vector = np.divide(top, np.where(bottom, bottom, np.inf))
-    return quotient
+    return np.divide(top, np.where(bottom, bottom, np.inf))
 
 
 def middle(values: Matrix) -> Vector:
@@ -35,3 +35,8 @@ def union(one: Index, other: Index) -> Index:
 def at_ranks(series: Matrix, ranks: Index | int) -> Vector:
     """Return one value from each row: at its own position, or far faster at a common one."""
     return series[np.arange(len(series)) if np.ndim(ranks) else slice(None), ranks]
+
+
+def spaced(values: Matrix) -> Matrix:
+    """Return evenly spaced values or rows, as many as a median needs."""
+    return values[:: len(values) // ENOUGH_VALUES + 1]

@@ -20,6 +20,7 @@ from stablemean._backends import dask as dask_rows
 from stablemean._backends import rows as any_rows
 from stablemean._data import arrays, files, unwrap
 from stablemean._default import fit
+from stablemean._linalg import products
 from stablemean.datasets import corrupt, heavy_tailed
 from stablemean.methods import _problem as problem
 
@@ -65,10 +66,11 @@ METHODS = {
 @pytest.fixture
 def nothing_is_small(monkeypatch):
     """Make the back ends treat these small inputs as they treat large ones."""
-    for module in (any_rows, files, dask_rows):
+    for module in (products, dask_rows):
         monkeypatch.setattr(module, "MOST_COPIED_CELLS", 0)
     monkeypatch.setattr(arrays, "SMALL_CELLS", 0)
     monkeypatch.setattr(files, "MOST_LOADED_ROWS", 0)
+    monkeypatch.setattr(files, "MOST_LOADED_CELLS", 0)
     monkeypatch.setattr(any_rows, "MOST_BLOCK_ROWS", 128)
 
 
@@ -143,7 +145,7 @@ def test_rare_flags_that_the_sample_misses_stay(rng):
 def test_a_file_with_one_cluster_takes_few_passes(clustered, tmp_path, monkeypatch):
     X, reads = clustered(100_000, 12), []
     path = BACKENDS["parquet"](X, tmp_path)
-    monkeypatch.setattr(files, "MOST_COPIED_CELLS", 0)
+    monkeypatch.setattr(files, "MOST_LOADED_CELLS", 0)
     batches = pq.ParquetFile.iter_batches
     monkeypatch.setattr(
         pq.ParquetFile,
@@ -151,7 +153,7 @@ def test_a_file_with_one_cluster_takes_few_passes(clustered, tmp_path, monkeypat
         lambda *a, **k: (reads.append(len(b)) or b for b in batches(*a, **k)),
     )
     assert robust_mean(path).outliers.sum() == 10_000
-    assert 2 <= sum(reads) / len(X) <= 5
+    assert len(X) < sum(reads) <= 2 * len(X)
 
 
 def documents(rng, n, d, words=30):

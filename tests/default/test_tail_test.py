@@ -10,7 +10,8 @@ from numpy.testing import assert_allclose
 from scipy.stats import norm
 
 from stablemean._default import tail_test as rule
-from stablemean._default.tail_test import Criteria, suspects, tail_test
+from stablemean._default.suspects import suspects
+from stablemean._default.tail_test import Criteria, tail_test
 from stablemean._default.tails import Tails, block_edges
 
 
@@ -72,8 +73,8 @@ def normal(n):
 
 
 @st.composite
-def series(draw):
-    rng, n = np.random.default_rng(draw(st.integers(0, 2**32))), draw(st.integers(12, 400))
+def series(draw, longest=400):
+    rng, n = np.random.default_rng(draw(st.integers(0, 2**32))), draw(st.integers(12, longest))
     laws = rng.normal, rng.exponential, lambda size: rng.standard_t(2, size), rng.lognormal
     x = draw(st.sampled_from(laws))(size=(4, n))
     x -= np.median(x, axis=1, keepdims=True) + 1e-3
@@ -92,16 +93,23 @@ def test_many_series_at_once_get_the_plain_references_cuts(offsets, focus):
 
 
 @settings(max_examples=150)
-@given(series(), st.sampled_from([0, 1]))
+@given(series(longest=2000), st.sampled_from([0, 0.5, 1]))
 def test_the_cheap_bound_passes_over_no_cut(offsets, focus):
     budget = offsets.shape[1] // 4
     cuts, groups = run(offsets, focus=focus, budget=budget, backstop_rows=budget)
     found = np.flatnonzero(cuts.strength + groups.strength)
-    assert set(found) <= set(suspects(Tails.of(offsets), budget))
+    assert set(found) <= set(
+        suspects(Tails.of(offsets), Criteria(offsets.shape[1], budget, 0, focus))
+    )
 
 
 def test_the_cheap_bound_clears_gaussian_series(rng):
-    assert len(suspects(Tails.of(rng.standard_normal((200, 2000))), 460)) <= 2
+    assert len(suspects(Tails.of(rng.standard_normal((200, 2000))), Criteria(2000, 460, 0, 0))) <= 2
+
+
+def test_the_cheap_bound_clears_most_skewed_columns(rng):
+    offsets = rng.lognormal(size=(200, 2000)) - 1
+    assert len(suspects(Tails.of(offsets), Criteria(2000, 460, 0))) <= 40
 
 
 def test_counts_stand_for_rows():

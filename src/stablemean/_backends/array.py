@@ -49,8 +49,13 @@ class ArrayRows(Rows):
         return self.values.shape
 
     def take(self, index: Index) -> "ArrayRows":
-        is_plain = self.values.flags.c_contiguous  # There, take is several times faster.
-        return ArrayRows(self.values.take(index, axis=0) if is_plain else self.values[index])
+        values = self.values  # On contiguous ones, take is several times faster than indexing.
+        if values.flags.c_contiguous:
+            return ArrayRows(values.take(index, axis=0))
+        return ArrayRows(values.T.take(index, axis=1).T if values.flags.fnc else values[index])
+
+    def gather(self, index: Index) -> Matrix:
+        return as_floats(self.take(index).values)
 
     def map_blocks(
         self,

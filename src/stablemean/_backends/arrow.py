@@ -1,12 +1,12 @@
 """Arrow columns as a block of floats. A column of equally long lists is a vector."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal, cast
 
 import numpy as np
 import pyarrow as pa
 
-from stablemean._arrays import Matrix
+from stablemean._arrays import Index, Matrix
 
 
 def is_vector(kind: Any) -> bool:
@@ -42,29 +42,37 @@ def labels_of(names: Sequence[str], widths: Sequence[int | None]) -> list[str]:
     ]
 
 
-def to_matrix(table: Any, widths: Sequence[int | None]) -> Matrix:
-    """Copy a table or batch into floats, with NaN for nulls."""
+def order_of(widths: Sequence[int | None]) -> Literal["C", "F"]:
+    """Return the layout into which columns of these widths are copied fastest."""
+    return "C" if any(widths) else "F"
+
+
+def to_matrix(
+    table: Any, widths: Sequence[int | None], index: Index | None = None, out: Matrix | None = None
+) -> Matrix:
+    """Copy a table or batch, or its rows at some positions, into floats with NaN for nulls."""
+    sizes, table = [width or 1 for width in widths], table if index is None else table.take(index)
+    if out is None:
+        out = np.empty((len(table), sum(sizes)), precision_of(table.schema), order_of(widths))
+    kind, start = pa.from_numpy_dtype(out.dtype), 0
+    for name, column, width in zip(table.schema.names, table.columns, widths, strict=True):
+        if width is not None:
+            _copy_vectors(name, column, kind, out[:, start : start + width])
+        elif column.type == kind:
+            out[:, start] = column.to_numpy(zero_copy_only=False)
+        else:
+            out[:, start] = np.nan if is_vector(column.type) else column.cast(kind, safe=False)
+        start += width or 1
+    return out
+
+
+def _copy_vectors(name: str, column: Any, kind: Any, out: Matrix) -> None:
     import pyarrow.compute as pc
 
-    dtype, sizes = precision_of(table.schema), [width or 1 for width in widths]
-    order: Any = "C" if any(widths) else "F"
-    matrix = np.empty((len(table), sum(sizes)), dtype=dtype, order=order)
-    ends = np.cumsum(sizes)
-    for name, column, width, end in zip(
-        table.schema.names, table.columns, widths, ends, strict=True
-    ):
-        rows: Any = slice(None)
-        if width is not None:
-            lengths = pc.unique(pc.list_value_length(column).drop_null()).to_pylist()
-            if odd := set(lengths) - {width}:
-                raise ValueError(
-                    f"The vectors in {name!r} are ragged: lengths {width} and {odd.pop()}."
-                )
-            if column.null_count:
-                matrix[:, end - width : end], rows = np.nan, np.asarray(column.is_valid())
-            column = pc.list_flatten(column)
-        elif is_vector(column.type):
-            column = pa.nulls(len(column))
-        values = np.asarray(column.cast(pa.from_numpy_dtype(dtype), safe=False))
-        matrix[rows, end - (width or 1) : end] = values.reshape(-1, width or 1)
-    return matrix
+    width, rows = out.shape[1], cast(Any, slice(None))
+    lengths = pc.unique(pc.list_value_length(column).drop_null()).to_pylist()
+    if odd := set(lengths) - {width}:
+        raise ValueError(f"The vectors in {name!r} are ragged: lengths {width} and {odd.pop()}.")
+    if column.null_count:
+        out[:], rows = np.nan, np.asarray(column.is_valid())
+    out[rows] = np.asarray(pc.list_flatten(column).cast(kind, safe=False)).reshape(-1, width)

@@ -142,11 +142,7 @@ class Block:
 
     def across(self, vectors: Sequence[Vector] | Matrix, values: Cells) -> Matrix:
         """Return the inner product of each row with each vector over the table's columns."""
-        return self.across_own([vector[self.columns] for vector in vectors], values)
-
-    def across_own(self, vectors: Sequence[Vector] | Matrix, values: Cells) -> Matrix:
-        """Return the same for vectors over the block's columns."""
-        return product(vectors, values.T)
+        return product([vector[self.columns] for vector in vectors], values.T)
 
     def down(self, weights: Sequence[Vector] | Matrix, values: Cells) -> Matrix:
         """Sum each column, under each of several weights for the block's rows."""
@@ -193,7 +189,8 @@ class GroupedBlock(Block):
     """A block whose rows belong to groups. Numbers per column become numbers per group too."""
 
     def __init__(self, block: Block, groups: Index, group_count: int) -> None:
-        super().__init__(block.dense(), block.rows, block.columns)
+        # Both picking a row for each group and summing by group want whole rows together.
+        super().__init__(np.ascontiguousarray(block.dense()), block.rows, block.columns)
         self._groups, self._shape = groups[block.rows], (group_count, self.cells.shape[1])
 
     def per_column(self, vector: Vector) -> Cells:
@@ -210,11 +207,23 @@ class GroupedBlock(Block):
         return np.array([matrix @ values for matrix in spread])
 
     def count(self, weights: Sequence[Vector], absent: Cells | None) -> Matrix:
-        return self.down(weights, np.ones((len(self._groups), 1)) if absent is None else ~absent)
+        size = self._shape[0]
+        total = np.array([np.bincount(self._groups, own, size) for own in weights], float)[
+            ..., None
+        ]
+        if absent is None:
+            return total
+        cells = self.find(absent)
+        lost = [self.tally(cells, own[cells.rows - self.rows.start]) for own in weights]
+        return total - lost  # Both add the same terms in the same order, so nothing leaves 0.
 
     def groups_of(self, cells: CellList) -> Index:
         return self._groups[cells.rows - self.rows.start]
 
     def tally(self, cells: CellList, terms: Vector) -> Matrix:
         places = self.groups_of(cells) * self._shape[1] + cells.columns - self.columns.start
-        return np.bincount(places, terms, np.prod(self._shape)).reshape(self._shape).astype(float)
+        return (
+            np.bincount(places, terms, np.prod(self._shape))
+            .reshape(self._shape)
+            .astype(float, copy=False)
+        )

@@ -23,6 +23,8 @@ class DaskRows(Rows):
 
     values: Any
 
+    is_streamed = True
+
     @property
     def shape(self) -> tuple[int, int]:
         return int(self.values.shape[0]), int(self.values.shape[1])

@@ -17,7 +17,9 @@ from stablemean._memory import check_memory
 
 T = TypeVar("T")
 
-BUFFER_BYTES = 2**18  # For each column. Without a buffer, a whole row group is read at once.
+BATCH_CELLS = 2**23  # Arrow reads batches of this size as fast as a whole file.
+FEWEST_BATCHES, FEWEST_BATCH_CELLS = 24, 2**19  # Those in hand stay a small part of the file.
+BUFFER_BYTES = 2**16  # For each column. Without a buffer, a whole row group is read at once.
 COLUMN_BLOCK_CELLS = 2**24  # A block of columns costs a pass, so they are few and large.
 FIRST_ROWS = 64  # A vector's length is nearly always found in these.
 
@@ -32,7 +34,7 @@ def batches(path: Path, columns: Sequence[str] | None, size: int) -> Iterator[An
 class ParquetRows(Rows):
     """Some numeric or vector columns of a Parquet file."""
 
-    sequential = True
+    is_streamed = True
     block_axis = 0
 
     def __init__(self, path: Path, columns: Sequence[str]) -> None:
@@ -44,6 +46,7 @@ class ParquetRows(Rows):
         ]
         self.labels = arrow.labels_of(columns, self.widths)
         self.dtype = arrow.precision_of(schema.empty_table().select(self._columns).schema)
+        self._order = arrow.order_of(self.widths)
         self._shape = pq.read_metadata(path).num_rows, len(self.labels)
 
     @property
@@ -54,30 +57,39 @@ class ParquetRows(Rows):
         check_memory(
             len(index) * self.shape[1] * self.dtype().itemsize, f"{len(index):,} of these rows"
         )
-        taken = np.empty((len(index), self.shape[1]), dtype=self.dtype)
-        for batch, (rows, _) in self._batches(1):
-            first, last = np.searchsorted(index, [rows.start, rows.stop])
-            if last > first:
-                picked = batch.take(index[first:last] - rows.start)
-                taken[first:last] = arrow.to_matrix(picked, self.widths)
+        taken, start = np.empty((len(index), self.shape[1]), self.dtype, self._order), 0
+        for batch in self._batches():
+            first, last = np.searchsorted(index, [start, start + len(batch)])
+            picked = None if last - first == len(batch) else index[first:last] - start
+            arrow.to_matrix(batch, self.widths, picked, out=taken[first:last])
+            if last == len(index):
+                break
+            start += len(batch)
         return ArrayRows(taken)
 
     def _map(self, work: BlockFunction[T], axis: int, least: int) -> Iterator[T]:
         if axis == 0:
-            return mapped(lambda p: work(Block(self._cells(p[0]), *p[1])), self._batches(least))
+            return mapped(lambda p: work(Block(self._cells(p[0]), *p[1])), self._blocks(least))
         tiles = split(self.shape, 1, least, COLUMN_BLOCK_CELLS)
         return (work(Block(self._whole_columns(at[1]), *at)) for at in tiles)
 
-    def _batches(self, least: int) -> Iterator[tuple[Any, Tile]]:
+    def _batches(self) -> Iterator[Any]:
+        n, d = self.shape
+        size = min(max(n * d // FEWEST_BATCHES, FEWEST_BATCH_CELLS), BATCH_CELLS) // d + 1
+        return batches(self._path, self._columns, size)
+
+    def _blocks(self, least: int) -> Iterator[tuple[Any, Tile]]:
         start, size = 0, split(self.shape, 0, least)[0][0].stop
-        for batch in batches(self._path, self._columns, size):
-            yield batch, (slice(start, start := start + len(batch)), slice(0, self.shape[1]))
+        for batch in self._batches():
+            for own, columns in split((len(batch), self.shape[1]), 0, cells=size * self.shape[1]):
+                yield batch[own], (slice(start + own.start, start + own.stop), columns)
+            start += len(batch)
 
     def _cells(self, batch: Any) -> Matrix:
         return arrow.to_matrix(batch, self.widths)
 
     def _whole_columns(self, columns: slice) -> Matrix:
-        return np.vstack([self._cells(batch)[:, columns].copy() for batch, _ in self._batches(1)])
+        return np.vstack([self._cells(batch)[:, columns].copy() for batch in self._batches()])
 
     def _width(self, name: str) -> int | None:
         widths = (arrow.width_of(batch[0]) for batch in batches(self._path, [name], FIRST_ROWS))

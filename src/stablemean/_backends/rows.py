@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
+from itertools import chain
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -21,7 +22,7 @@ Collect: TypeAlias = Callable[[Iterator[Any]], Any]
 # Threads wait for the interpreter after every operation on a block, so blocks are few and large.
 BLOCK_CELLS = 2**21  # Larger ones leave the cache.
 UNSPLIT_CELLS, HALVED_CELLS = 2**18, 2**22  # Up to these sizes, a table is one block, or two.
-FEWEST_BLOCKS = 12  # Of a larger table, so that the blocks in hand take little of its memory.
+FEWEST_BLOCKS = 16  # Of a larger table, so that the blocks in hand take little of its memory.
 MOST_BLOCK_ROWS = 2**18  # Bounds the per-row temporaries, and the error of a float32 sum.
 MOST_COPIED_CELLS = 2**24  # Up to here, one copy in memory beats doing the work in every pass.
 
@@ -71,6 +72,8 @@ class Rows(ABC):
     end, so it can be sent to another machine.
     """
 
+    is_streamed = False  # Whether even a few scattered rows cost a whole pass.
+
     @property
     @abstractmethod
     def shape(self) -> tuple[int, int]: ...
@@ -110,19 +113,24 @@ class Rows(ABC):
         with closing(self._map(work_and_end, along, least)) as results:  # type: ignore[type-var]
             return collect(announced(results))
 
-    def map_columns(self, describe: Callable[[ColumnBlock], T], chosen: Mask) -> list[T]:
-        """Apply `describe` to blocks of the chosen columns."""
+    def map_columns(
+        self, describe: Callable[[ColumnBlock], T], chosen: Mask, most: int = 0
+    ) -> list[T]:
+        """Apply `describe` to blocks of the chosen columns, each of about `most` cells at most."""
+        n = self.shape[0]
 
-        def work(block: Block) -> T | None:
-            own = np.flatnonzero(chosen[block.columns])
-            if not len(own):
-                return None
-            values = block.dense().T
-            values = values if len(own) == len(values) else values[own]
-            return describe(ColumnBlock(values, own + block.columns.start))
+        def work(block: Block) -> list[T]:
+            places = np.flatnonzero(chosen[block.columns])
+            if not len(places):
+                return []
+            values, found = block.dense().T, []
+            for part, _ in split((len(places), n), 0, cells=most or len(places) * n):
+                own = places[part]
+                some = values[part] if len(places) == len(values) else values[own]
+                found.append(describe(ColumnBlock(some, own + block.columns.start)))
+            return found
 
-        found = self.map_blocks("Describing columns", work, axis=1)
-        return [part for part in found if part is not None]
+        return list(chain.from_iterable(self.map_blocks("Describing columns", work, axis=1)))
 
     def materialize(self, transform: Transform, most_cells: int) -> "Rows | None":
         """Return the rows with new values in memory, unless that takes more cells than these."""
@@ -132,6 +140,14 @@ class Rows(ABC):
             return None
         parts = self.map_blocks("Centring", lambda block: transform(block)[1])
         return ArrayRows(parts[0] if len(parts) == 1 else np.concatenate(parts, self.block_axis))
+
+    def gather(self, index: Index) -> Matrix:
+        """Return a copy of the rows at these positions, in any order."""
+        order = np.argsort(index)
+        taken = self.take(index[order]).to_numpy()
+        cells = np.empty_like(taken)
+        cells[order] = taken
+        return cells
 
     def densely(self) -> "Rows":
         """Return the same rows, in blocks that are small enough to be made dense."""

@@ -47,7 +47,7 @@ class SparseBlock(Block):
     def per_column(self, vector: Vector) -> Cells:
         return vector[self._matrix.indices]
 
-    def across_own(self, vectors: Sequence[Vector] | Matrix, values: Cells) -> Matrix:
+    def across(self, vectors: Sequence[Vector] | Matrix, values: Cells) -> Matrix:
         return (self.holding(values) @ np.reshape(vectors, (-1, self.columns.stop)).T).T
 
     def down(self, weights: Sequence[Vector] | Matrix, values: Cells) -> Matrix:
@@ -95,7 +95,9 @@ class SparseRows(Rows):
     def take(self, index: Index) -> "SparseRows":
         return SparseRows(self.values[index])
 
-    def map_columns(self, describe: Callable[[ColumnBlock], T], chosen: Mask) -> list[T]:
+    def map_columns(
+        self, describe: Callable[[ColumnBlock], T], chosen: Mask, most: int = 0
+    ) -> list[T]:
         columns, found = np.flatnonzero(chosen), []
         entries = self.values[:, columns].tocsc()
         values, rows = np.append(entries.data, 0), np.append(entries.indices, 0)

@@ -16,7 +16,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 AHEAD = 3  # Blocks queued for each thread, so that none waits for the next to be handed out.
-KEPT_BYTES = 2**24
+KEPT_BYTES = 2**24  # Half of what the blocks in hand may take.
 THREAD_NAME = "stablemean"
 MOST_THREADS = 8  # Past this, memory bandwidth and the interpreter lock are the limits.
 
@@ -34,6 +34,7 @@ class _Cores:
     def __enter__(self) -> int:
         with self._lock:
             if not self._holders:
+                _keep_temporaries()
                 # Whatever limits NumPy's threads limits ours.
                 allowed = [library.num_threads for library in _blas().lib_controllers]
                 self._count = min(MOST_THREADS, max(allowed, default=0) or os.cpu_count() or 1)
@@ -74,10 +75,16 @@ def mapped(work: Callable[[T], R], blocks: Iterable[T]) -> Iterator[R]:
 @cache
 def _pool(count: int, process: int) -> ThreadPoolExecutor:
     """Keep the threads between passes. A forked process has none of its parent's."""
-    # glibc keeps twice the largest size that was ever freed. Below that it hands each block's
-    # temporaries back to the system, and mapping them again costs a third of a pass.
-    np.empty(KEPT_BYTES, dtype=np.uint8)
     return ThreadPoolExecutor(count, THREAD_NAME)
+
+
+@cache
+def _keep_temporaries() -> None:
+    """Stop glibc from returning each block's temporaries to the system, which can double a pass.
+
+    It holds on to twice the largest allocation that was ever freed, so free a large one.
+    """
+    np.empty(KEPT_BYTES, dtype=np.uint8)
 
 
 @cache

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 from stablemean._backends import Rows
-from stablemean._data import arrays, frames
+from stablemean._data import arrays, files, frames
 from stablemean._data.layout import Layout, library_of, listing, unwrap
 from stablemean._memory import check_memory
 
@@ -40,10 +40,8 @@ def _recognise(data: Any) -> tuple[Rows, Layout]:
     library = library_of(data)
     if isinstance(data, Dataset):
         return data
-    if isinstance(data, str | os.PathLike):
-        from stablemean._data.files import from_path
-
-        return from_path(data)
+    if isinstance(data, str | os.PathLike | files.ParquetColumns):
+        return files.from_path(data)
     if library == "dask":
         return (frames if hasattr(data, "index") else arrays).from_dask(data)
     if library == "pandas":
@@ -61,6 +59,11 @@ def rows_like(data: Any, labels: Sequence[Hashable] | None, width: int) -> Datas
     """View data that must have these columns. A frame may have others too, in any order."""
     if labels is not None and frames.is_frame(data):
         data = frames.select(data, frames.sources_of(labels, frames.names_of(data)))
+    elif labels is not None and (stored := files.ParquetColumns.of(data)):
+        wanted = dict.fromkeys(map(str, frames.sources_of(labels, stored.names)))
+        data = stored._replace(names=list(wanted))
+    elif labels is not None and frames.is_lazy_frame(data):
+        data = data[frames.sources_of(labels, list(data.columns))]
     found = as_rows(data)
     own = found.layout.labels
     if found.layout.width != width:

@@ -6,6 +6,7 @@ import numpy as np
 
 from stablemean._arrays import Index, Vector
 from stablemean._data import as_rows, frames, library_of
+from stablemean._data.files import ParquetColumns
 from stablemean._data.layout import find_column
 
 
@@ -15,11 +16,9 @@ def detach(X: Any, companion: Any, keyword: str) -> tuple[Any, Any]:
     if are_pandas and not companion.index.equals(X.index):
         raise ValueError(f"{keyword} has another index than the data. Use .reindex(X.index).")
     if not frames.is_frame(X):
-        if isinstance(companion, str):
-            raise TypeError(
-                f"{keyword}={companion!r} names a column, but the data is no table in memory."
-            )
-        return X, companion
+        return (
+            _detach_unread(X, companion, keyword) if isinstance(companion, str) else (X, companion)
+        )
     names, name = frames.names_of(X), getattr(companion, "name", None)
     if isinstance(companion, str):
         name = names[find_column(companion, names, keyword)]
@@ -29,6 +28,16 @@ def detach(X: Any, companion: Any, keyword: str) -> tuple[Any, Any]:
     ) or not companion.equals(X[name]):
         return X, companion
     return frames.select(X, [other for other in names if other != name]), companion
+
+
+def _detach_unread(X: Any, wanted: str, keyword: str) -> tuple[Any, Any]:
+    """Take a column from a Parquet file or a Dask frame, and leave the others unread."""
+    if stored := ParquetColumns.of(X):
+        return stored.split_off(stored.names[find_column(wanted, stored.names, keyword)])
+    if frames.is_lazy_frame(X):
+        name = X.columns[find_column(wanted, list(X.columns), keyword)]
+        return X.drop(columns=[name]), X[name]
+    raise TypeError(f"{keyword}={wanted!r} names a column, but the data is no table.")
 
 
 def as_weights(sample_weight: Any, n: int) -> tuple[Vector | None, Index]:

@@ -3,23 +3,50 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from stablemean._backends import Rows
 from stablemean._backends.array import NpyRows
-from stablemean._backends.rows import MOST_COPIED_CELLS
 from stablemean._data.arrays import layout_of
 from stablemean._data.frames import check_schema
 from stablemean._data.layout import Layout
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
+MOST_LOADED_CELLS = 2**22  # A file this small is read once, and held.
 MOST_LOADED_ROWS = 2**15  # The default sorts every column of this many rows.
 
 
-def from_path(name: str | os.PathLike[str]) -> tuple[Rows, Layout]:
-    path = Path(name)
+class ParquetColumns(NamedTuple):
+    """Some columns of a Parquet file, which have not been read."""
+
+    path: Path
+    names: list[str]
+
+    @classmethod
+    def of(cls, data: Any) -> "ParquetColumns | None":
+        """Recognise the path of a Parquet file, with all but an index that pandas saved."""
+        if isinstance(data, cls):
+            return data
+        path = Path(data) if isinstance(data, str | os.PathLike) else None
+        if not (path and path.suffix.lower() in PARQUET_SUFFIXES and path.is_file()):
+            return None
+        schema = parquet_schema(path)
+        return cls(path, [name for name in schema.names if name not in saved_index(schema)])
+
+    def split_off(self, name: str) -> tuple["ParquetColumns", Any]:
+        """Return the other columns, and this one's values."""
+        import pyarrow.parquet as pq
+
+        others = [other for other in self.names if other != name]
+        return self._replace(names=others), pq.read_table(self.path, columns=[name])[0]
+
+
+def from_path(name: str | os.PathLike[str] | ParquetColumns) -> tuple[Rows, Layout]:
+    if columns := ParquetColumns.of(name):
+        return from_parquet(*columns)
+    path = Path(name)  # type: ignore[arg-type]
     if path.suffix.lower() not in (".npy", *PARQUET_SUFFIXES):
         raise TypeError(
             f"{str(name)!r:.60} is text, but not the path of a .npy or Parquet file. "
@@ -27,7 +54,7 @@ def from_path(name: str | os.PathLike[str]) -> tuple[Rows, Layout]:
         )
     if not path.is_file():
         raise FileNotFoundError(f"There is no file {str(path)!r}.")
-    return from_npy(path) if path.suffix.lower() == ".npy" else from_parquet(path)
+    return from_npy(path)
 
 
 def from_npy(path: Path) -> tuple[Rows, Layout]:
@@ -39,13 +66,11 @@ def from_npy(path: Path) -> tuple[Rows, Layout]:
     return NpyRows(path), layout
 
 
-def from_parquet(path: Path, columns: Sequence[str] | None = None) -> tuple[Rows, Layout]:
-    """View these columns, or else all but an index that pandas saved."""
+def from_parquet(path: Path, columns: Sequence[str]) -> tuple[Rows, Layout]:
+    """View these columns."""
     from stablemean._backends.parquet import ParquetRows
 
     schema = parquet_schema(path)
-    if columns is None:
-        columns = [name for name in schema.names if name not in saved_index(schema)]
     check_schema([schema.field(name) for name in columns])
     rows = ParquetRows(path, columns)
     layout = Layout(
@@ -53,7 +78,7 @@ def from_parquet(path: Path, columns: Sequence[str] | None = None) -> tuple[Rows
     )
     n, d = rows.shape
     # Blocks of columns cost a pass each, and wide data is described by them.
-    in_memory = n * d > 0 and (n * d <= MOST_COPIED_CELLS or n <= MOST_LOADED_ROWS)
+    in_memory = n * d > 0 and (n * d <= MOST_LOADED_CELLS or n <= MOST_LOADED_ROWS)
     return (rows.take(np.arange(n)) if in_memory else rows), layout
 
 

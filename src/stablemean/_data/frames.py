@@ -23,6 +23,11 @@ def is_frame(data: Any) -> bool:
     )
 
 
+def is_lazy_frame(data: Any) -> bool:
+    """Say whether this is a Dask data frame."""
+    return library_of(data) == "dask" and hasattr(data, "columns")
+
+
 def names_of(frame: Any) -> list[Hashable]:
     """Return the names of a frame's columns."""
     return list(frame.column_names if library_of(frame) == "pyarrow" else frame.columns)
@@ -83,7 +88,7 @@ def from_pandas(data: Any) -> tuple[Rows, Layout]:
     if not scalar and not isinstance(data, pd.DataFrame):
         raise unsupported(data, "Pass a DataFrame or a Series.")
     table = data.to_frame() if scalar else data
-    if len(table) and any(isinstance(cell, list | np.ndarray) for cell in table.iloc[0]):
+    if _holds_vectors(table):
         rows, layout = from_arrow(table)
         return rows, replace(layout, kind="pandas")
     return ArrayRows(_pandas_values(table)), _pandas_layout(table, scalar)
@@ -129,6 +134,12 @@ def check_schema(schema: Any) -> None:
     _refuse(names, "the numeric columns")
 
 
+def _holds_vectors(table: Any) -> bool:
+    if not len(table) or all(kind.kind in "biuf" for kind in set(table.dtypes.to_numpy())):
+        return False
+    return any(isinstance(cell, list | np.ndarray) for cell in table.iloc[0])
+
+
 def _pandas_layout(table: Any, scalar: bool) -> Layout:
     return Layout("pandas", table.shape[1], table.columns, scalar, scale="columns")
 
@@ -137,7 +148,7 @@ def _pandas_values(table: Any, dtype: Any = None) -> Matrix:
     """Return a frame's cells: a view, where pandas holds the columns together."""
     from pandas.api import types
 
-    kinds = set(table.dtypes)
+    kinds = set(table.dtypes.to_numpy())
     odd = {k for k in kinds if k.kind != "b" and (k.kind == "c" or not types.is_numeric_dtype(k))}
     if odd:
         seen = [(name, types.infer_dtype(c)) for name, c in table.items() if c.dtype in odd]

@@ -29,6 +29,9 @@ def as_keys(groups: Any, n: int) -> Keys:
     if len(groups) != n:
         raise ValueError(f"groups needs one key for each of the {n:,} rows, got {len(groups):,}.")
     codes, spellings = _encode(groups)
+    if set(map(type, spellings)) == {int}:  # These have one spelling each, and may be many.
+        order = np.argsort(numbers := np.array(spellings))
+        return Keys(numbers[order].tolist(), np.argsort(order)[codes], [])
 
     kinds: dict[Hashable, list[int]] = {}
     for code in np.argsort(-np.bincount(codes), kind="stable").tolist():
@@ -45,7 +48,9 @@ def as_keys(groups: Any, n: int) -> Keys:
     respelt = [
         key
         for key, form in zip(keys, forms, strict=True)
-        if isinstance(key, str) and len({_tidy(spellings[code]) for code in kinds[form]}) > 1
+        if len(kinds[form]) > 1
+        and isinstance(key, str)
+        and len({_tidy(spellings[code]) for code in kinds[form]}) > 1
     ]
     return Keys(keys, places[codes], respelt)
 
@@ -63,6 +68,9 @@ def _encode(groups: Any) -> tuple[Index, Sequence[Any]]:
         column = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
         encoded = column.dictionary_encode(null_encoding="encode")
         return np.asarray(encoded.indices), encoded.dictionary.to_pylist()
+    if type(groups) is np.ndarray and groups.dtype.kind in "iu" and _are_positions(groups):
+        occurs = np.bincount(groups.astype(np.intp, copy=False)) > 0
+        return (occurs.cumsum() - 1)[groups], np.flatnonzero(occurs).tolist()
     if type(groups) is np.ndarray and groups.dtype != object:
         keys, codes = np.unique(groups, return_inverse=True)
         # tolist() would turn nanoseconds into integers.
@@ -72,13 +80,19 @@ def _encode(groups: Any) -> tuple[Index, Sequence[Any]]:
     return np.array([seen.setdefault(key, len(seen)) for key in listed]), list(seen)
 
 
+def _are_positions(keys: Index) -> bool:
+    """Say whether whole numbers are small enough to be counted in a table, which spares a sort."""
+    return bool(keys.min() >= 0 and keys.max() <= len(keys))
+
+
 def folded(key: Any) -> Hashable:
     """Return what all spellings of a key share, or None if it is missing."""
     if not isinstance(key, str):
         # pandas' NA refuses to be compared, and NaN and NaT differ from themselves.
         return None if key is None or type(key).__name__ == "NAType" or key != key else key
     key = " ".join(_tidy(key).split())
-    key = re.sub(r"^(-?\d+)\.0$", r"\1", key)  # pandas writes whole numbers so, beside a blank.
+    if key.endswith(".0"):  # pandas writes whole numbers so, beside a blank.
+        key = re.sub(r"^(-?\d+)\.0$", r"\1", key)
     return (key.casefold() if len(key) > 1 else key) or None  # A lone letter is a code.
 
 

@@ -1,6 +1,7 @@
 """Step 2 of the default: the tail test on each column alone, which finds its far cells."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,20 +9,24 @@ import numpy as np
 from stablemean._arrays import Index, Mask, Matrix, Vector, ratio
 from stablemean._backends import ColumnBlock, Rows
 from stablemean._backends.blocks import like, zeroed
+from stablemean._backends.rows import HALVED_CELLS
 from stablemean._default.scaling import ALIKE, TAIL_PER_SPREAD, Columns, usual_spread
 from stablemean._default.settings import OVERRUN, Settings
 from stablemean._default.sketches import Profile, profile_of
+from stablemean._default.suspects import suspects
 from stablemean._default.tail_test import (
     COLUMN_MARGIN,
     FEW_VALUES,
     FEWEST_VALUES,
     Criteria,
-    suspects,
+    largest_of,
     tail_test,
 )
 from stablemean._default.tails import Tails
 from stablemean._linalg import InvalidValues
 from stablemean._linalg.standardizer import SAFE, narrowed
+
+TESTED_PARTS = 80  # The test holds a dozen numbers for each cell, so large inputs go in parts.
 
 
 class FarCells(NamedTuple):
@@ -41,10 +46,9 @@ class CellTest:
 
     columns: Columns
     invalid: InvalidValues
-    contamination: float
+    settings: Settings
     floor: Vector  # The least scale that each column's tail is credited with.
     counts: Vector | None  # How many rows of the data each row stands for.
-    is_rough: bool  # Whether float32 will do.
 
     @classmethod
     @np.errstate(over="ignore")
@@ -62,12 +66,14 @@ class CellTest:
             usual = usual_spread(spread)
             tail = min(TAIL_PER_SPREAD * usual, float(np.finfo(floor.dtype).max))
             floor = np.maximum(floor, like(tail, floor) * (spread >= usual / ALIKE))
-        return cls(columns, invalid, settings.contamination, floor, counts, settings.is_large)
+        return cls(columns, invalid, settings, floor, counts)
 
     def is_worth_testing(self, n: int) -> Mask:
-        """Mark the columns that reach past their floor. In wide data, some do so by chance."""
-        margin = COLUMN_MARGIN ** (1 if n > len(self.floor) else 2)
-        return self.columns.largest / margin > self.floor
+        """Mark the columns that reach past their floor by the least margin that a cut needs."""
+        d = len(self.floor)
+        caution = 1 + FEW_VALUES * largest_of(d) / n
+        caution = caution if n > d else max(caution, COLUMN_MARGIN)  # Or many would by chance.
+        return self.columns.largest / (COLUMN_MARGIN * caution) > self.floor
 
     def run(self, rows: Rows, chosen: Mask, kept: Mask, before: FarCells | None = None) -> FarCells:
         """Test the chosen columns in the kept rows. The others stay as they were `before`."""
@@ -78,7 +84,9 @@ class CellTest:
         else:
             found = FarCells._make(field.copy() for field in before)
         if chosen.any():
-            for place, part in rows.map_columns(lambda block: self._test(block, kept), chosen):
+            cells = self.settings.input_cells
+            most = cells // TESTED_PARTS if cells > HALVED_CELLS else 0
+            for place, part in rows.map_columns(partial(self._test, kept=kept), chosen, most):
                 found.profiles.update(part.profiles)
                 for field, own in zip(found[:-1], part[:-1], strict=True):
                     field[place] = own
@@ -88,7 +96,7 @@ class CellTest:
     def _test(self, block: ColumnBlock, kept: Mask) -> tuple[Index, FarCells]:
         own, width = block.columns, len(block.columns)
         offsets, counts, n = self._offsets(block, kept)
-        budget, left = np.ceil(OVERRUN * self.contamination * n), n.copy()
+        budget, left = np.ceil(OVERRUN * self.settings.contamination * n), n.copy()
         magnitude = np.abs(self.columns.centre[own, None], dtype=np.float64)
         cutoff, group_cutoff = np.full(width, np.inf), np.full(width, np.inf)
         group_rows = np.zeros(width)
@@ -96,7 +104,7 @@ class CellTest:
         first = tails = Tails.of(offsets, counts)
         todo, largest = np.arange(width), first.distances[:, 0].astype(np.float64)
         scale = _deviations(first)
-        while len(some := suspects(tails, budget[todo])):
+        while len(some := suspects(tails, Criteria(left[todo], budget[todo], 0))):
             todo = todo[some]
             criteria = Criteria(
                 rows=left[todo],
@@ -105,7 +113,7 @@ class CellTest:
                 floor=self.floor[own[todo], None],
                 magnitude=magnitude[todo],
                 # Once much has gone, the centre is no longer the median, and hides any skew.
-                least_lean=1.0 * (left < (1 - OVERRUN * self.contamination) * n)[todo],
+                least_lean=1.0 * (left < (1 - OVERRUN * self.settings.contamination) * n)[todo],
                 columns=len(self.floor),
             )
             cuts, group = tail_test(tails := tails.select(some), criteria)
@@ -143,7 +151,7 @@ class CellTest:
         if has_gaps or self.columns.resolution[own].any():
             offsets = zeroed(offsets, ~(np.abs(offsets) > self.columns.resolution[own, None]))
         offsets.clip(-top, top, out=offsets)
-        if self.is_rough and self.columns.spread[own].min() > 1 / SAFE:
+        if self.settings.is_large and self.columns.spread[own].min() > 1 / SAFE:
             offsets = narrowed(offsets)
         if not kept.all():
             offsets *= counts > 0

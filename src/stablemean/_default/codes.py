@@ -120,7 +120,9 @@ def _strays(count: Index | int) -> Index:
 
 def resolution(ordered: Matrix, centre: Vector) -> Vector:
     """Return, for each column, the largest offset from its centre that is rounding residue."""
-    is_common_fraction = ((ordered == centre[:, None]).sum(axis=1) > 1) & (centre % 1 != 0)
+    is_common_fraction = centre % 1 != 0
+    if is_common_fraction.any():
+        is_common_fraction &= (ordered == centre[:, None]).sum(axis=1) > 1
     found = FLOAT32_STEP * np.abs(centre) * is_common_fraction
     if (near_zero := np.abs(centre) < DUST).any():
         sizes = np.abs(ordered[near_zero])

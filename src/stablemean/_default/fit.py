@@ -53,6 +53,7 @@ class Fit(NamedTuple):
     is_unfinished: bool = False  # More rows stand out than any budget would allow.
     profiles: Mapping[int, Profile] = {}  # By the number of each cut, and then of each column.
     map: Map | None = None
+    is_sound: bool = False  # Every cell of the rows that it saw counts.
 
 
 def fit_rule(
@@ -105,6 +106,7 @@ class _Fitting:
         self.scales = Scales.of(columns, n, self.judged, self.far and self.far.scale, self.shared)
         standardizer = Standardizer(columns.centre, self.scales.unit, invalid)
         self.rule = Rule(standardizer, scale, settings.contamination, trusted=settings.trusted)
+        self.is_sound = self._has_only_sound_cells()
         if self.far:
             self._set_cutoffs(self.far.cutoff)
 
@@ -132,6 +134,7 @@ class _Fitting:
             bool(filtered and filtered.is_unfinished),
             profiles,
             filtered and thinned_map(filtered.first_points, self.kept),
+            self.is_sound,
         )
 
     def _show_cells_of_odd_rows(self) -> Mask:
@@ -181,7 +184,7 @@ class _Fitting:
         if not (self.kept.any() and self.judged.any()):
             return None
         is_rough = self.rows.shape[0] * self.rows.shape[1] > ROUGH_CELLS
-        z = replace(as_judged(self.rows, self.rule), is_rough=is_rough, is_sound=self._is_sound())
+        z = replace(as_judged(self.rows, self.rule), is_rough=is_rough, is_sound=self.is_sound)
         search = Search(geometry_of(z), self.counts, self.settings.contamination, self.scales)
         filtered = search.run(self.masses * self.kept, self.total, self.budget)
         self.kept, cuts = filtered.view.kept, tuple(found.cut for found in filtered.cuts)
@@ -189,7 +192,7 @@ class _Fitting:
         self.rule = replace(self.rule, cuts=cuts, ranking=rank_by(filtered.view, self.scales))
         return filtered
 
-    def _is_sound(self) -> bool:
+    def _has_only_sound_cells(self) -> bool:
         """Say whether every cell counts, and is of a size that float32 can hold."""
         own, columns = self.rule.standardizer, self.columns
         if columns.absent.any() or (self.far and self.far.found.any()) or not self.judged.all():

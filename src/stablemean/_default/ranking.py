@@ -20,7 +20,7 @@ def rank_by(view: View, scales: Scales) -> Ranking:
     In a table, each column counts by its deviation. In a shared space, the leading directions count
     no more than the next one: rows differ along those anyway.
     """
-    radii, (variances, axes) = view.offsets[-1], view.spectrum
+    radii, (variances, axes, _) = view.offsets[-1], view.spectrum
     typical = float(middle(radii[radii > 0])) if radii.any() else 1.0
     if not scales.shared:
         return Ranking(typical, scales.judged / np.maximum(scales.ranked, 1 / HUGE))

@@ -13,7 +13,7 @@ from stablemean._backends.blocks import NO_CELLS, Cells
 from stablemean._data import rows_like
 from stablemean._default.settings import Scale
 from stablemean._linalg import StandardRows
-from stablemean._linalg.standardizer import Standardized, Standardizer
+from stablemean._linalg.standardizer import Standardized, Standardizer, narrowed
 
 DropRow = Literal["always", "empty", "never"]
 
@@ -224,6 +224,7 @@ def _excess(standardizer: Standardizer, cells: CellList, groups: Index | None) -
 def judge(rule: Rule, measures: Measures, first_row: int = 0) -> Labels:
     """Label whole rows. One that goes is blamed on its cells, or the first cut that takes it."""
     ranking, projections, squares = rule.ranking, iter(measures.projections), measures.squares
+    squares = narrowed(squares)  # Roots and quotients are several times faster in float32.
     if len(ranking.discounts):
         along = measures.projections[-len(ranking.discounts) :]
         length = np.sqrt(np.maximum(squares[0] - np.einsum("ij,ij->j", along, along), 0))

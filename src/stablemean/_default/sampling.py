@@ -14,16 +14,17 @@ import numpy as np
 from stablemean._arrays import Index, Mask, Vector, union
 from stablemean._backends import Rows
 from stablemean._default.fit import Fit, fit_rule
+from stablemean._default.groups import Groups
 from stablemean._default.rule import FIRST_CUT, INVALID, KEPT, Labels, Rule
-from stablemean._default.scan import Groups, Scan, label, scan
-from stablemean._default.settings import Settings, budget_of
-from stablemean._default.tail_test import BLEND_MARGIN, COLUMN_MARGIN, GAUSSIAN_TAIL
+from stablemean._default.scan import Scan, label, scan
+from stablemean._default.settings import EXACT_CELLS, Settings, budget_of
+from stablemean._default.tail_test import COLUMN_MARGIN, GAUSSIAN_TAIL, margin_at
 
 SAMPLE_ROWS = 2**13  # Shows a group of 0.5% by some 40 rows.
-FEWEST_SAMPLED = 2**11  # The sample of shorter data is smaller, but has this many rows,
-ROWS_PER_COLUMN = 4  # and this many for each column, or noise would hide a group's direction.
-SAMPLED_SHARE = 1 / 4  # A larger share would save little.
-EXACT_ROWS, EXACT_CELLS = 4 * SAMPLE_ROWS, 2**20  # Within both, fitting all the rows is quick.
+ROWS_PER_SAMPLED, FEWEST_SAMPLED = 4, 2**11  # Shorter data gets a quarter of its rows, or these,
+ROWS_PER_COLUMN = 4  # or this many for each column, lest noise hide a group's direction.
+MOST_SAMPLED = 1 / 3  # A larger share would save little time, and take much memory.
+EXACT_ROWS = 4 * SAMPLE_ROWS  # Up to here, fitting all the rows of a narrow table is quick.
 EXTREME_SHARE = 1 / 4  # Of the sample's size. Enough for every row of a group that it can miss.
 FIRM_ROWS = 16  # A cut fitted to this many rows is no accident of the sample.
 SURPRISE = 1.2  # A row this much further out than any that was seen calls for another fit.
@@ -35,9 +36,9 @@ FitSample = Callable[..., Fit]
 
 def sample_size(n: int, d: int) -> int:
     """Return how many rows the default is fitted to, in data of this shape."""
-    size = min(int(SAMPLED_SHARE * n), SAMPLE_ROWS)
-    is_enough = size >= min(max(FEWEST_SAMPLED, ROWS_PER_COLUMN * d), SAMPLE_ROWS)
-    return size if is_enough and (n > EXACT_ROWS or n * d > EXACT_CELLS) else n
+    size = min(max(n // ROWS_PER_SAMPLED, FEWEST_SAMPLED, ROWS_PER_COLUMN * d), SAMPLE_ROWS)
+    is_worth_it = size <= MOST_SAMPLED * n and (n > EXACT_ROWS or n * d > EXACT_CELLS)
+    return size if is_worth_it else n
 
 
 def is_sampled(n: int, d: int) -> bool:
@@ -55,14 +56,15 @@ def fit_and_scan(
 ) -> tuple[Fit, Scan]:
     """Fit the default, by `fit_some` if that is given, and apply it to all the rows."""
     n, d = rows.shape
-    settings = replace(settings, is_large=True) if n * d > EXACT_CELLS else settings
 
     def fit_to(some: Rows, seen: Index | None, **refit: Any) -> Fit:
         return fit_some(some, seen, **refit) if fit_some else fit_rule(some, settings, rng, **refit)
 
     if not is_sampled(n, d):
         fit = fit_to(rows, None)
-        return apply(rows, fit, weights, groups, fit.kept)
+        is_sound = fit.is_sound and not fit_some
+        found = scan(rows, fit.rule, weights, groups, fit.kept, is_sound=is_sound)
+        return apply(rows, fit, weights, groups, found)
 
     sample: Index = np.sort(rng.choice(n, sample_size(n, d), replace=False, shuffle=False))
     fit, seen, extreme = fit_to(rows.take(sample), sample), sample, sample[:0]
@@ -89,7 +91,7 @@ def fit_and_scan(
         del found  # Its labels take 5 bytes a row.
         fit, fitted_to, found = again, seen, scan(rows, again.rule, weights, groups)
     fit = fit._replace(map=fit.map and fit.map._replace(rows=fitted_to[fit.map.rows]))
-    return apply(rows, fit, weights, groups, found=found)
+    return apply(rows, fit, weights, groups, found)
 
 
 def apply(
@@ -97,12 +99,11 @@ def apply(
     fit: Fit,
     weights: Vector | None,
     groups: Groups | None,
-    likely: Mask | None = None,
     found: Scan | None = None,
 ) -> tuple[Fit, Scan]:
     """Apply a rule, unless that is done, and settle what only all the rows can show."""
     rule, n = fit.rule, rows.shape[0]
-    found = found or scan(rows, rule, weights, groups, likely)
+    found = found or scan(rows, rule, weights, groups)
     gone = found.census.gone
     if 2 * gone > n and rule.drop_row != "never" and found.census.rows[INVALID]:
         never = fit._replace(rule=replace(rule, drop_row="never"))
@@ -148,8 +149,7 @@ def _has_a_long_row(found: Scan, rule: Rule, seen: Index) -> bool:
     known = found.labels.scores[seen]
     usual = _length(float(known.max(where=known <= 1, initial=0)))
     # A group that is too small for the sample goes only from two margins of tail scales.
-    margin = BLEND_MARGIN + (COLUMN_MARGIN - BLEND_MARGIN) / rule.width
-    least = margin**2 * GAUSSIAN_TAIL / rule.width**0.5
+    least = float(margin_at(1 / rule.width)) ** 2 * GAUSSIAN_TAIL / rule.width**0.5
     return _length(found.census.worst_kept) > max(SURPRISE * usual, least)
 
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stablemean._arrays import HUGE, Index, Mask, Matrix, Vector, at_ranks, middle
+from stablemean._arrays import HUGE, Index, Mask, Matrix, Vector, at_ranks, middle, spaced
 from stablemean._backends import ColumnBlock, Rows
 from stablemean._default import codes
 from stablemean._default.settings import OVERRUN, Scale, Settings
@@ -15,9 +15,9 @@ from stablemean._linalg import InvalidValues
 TAIL_PER_SPREAD = GAUSSIAN_TAIL / 0.6745  # Not tuning: a normal's tail scale over its spread.
 ALIKE = 8  # Columns share a unit if most of their spreads are within this factor of the usual one.
 ODD_COLUMNS = 0.1  # This share of them may be smaller, or larger by that factor once more.
-MANY_COLUMNS = 16  # In large data, sorting this many columns whole is much of the cost,
-SAMPLED_ROWS = 31  # and a median of an eighth of the rows, or this few, is still a good one.
-ENOUGH_COLUMNS = 2**13  # Not tuning: this many give a median to a percent.
+SAMPLED_SHARE = 1 / 8  # In large data, sorting whole columns would be much of the cost.
+SAMPLED_CELLS = 2**17  # Sorting this many is not,
+SAMPLED_ROWS = 31  # and a median of this few rows is still among the good ones.
 SURELY_NEAR = COLUMN_MARGIN**2 * TAIL_PER_SPREAD  # In spreads. A lone cell goes no nearer.
 PLAIN_UNITS = (1e-6, 1e6)  # A shared unit in this range need not be divided out.
 RARE_SHARE = 0.05  # A rarer flag is ranked as if this common, or it would outrank real outliers.
@@ -37,7 +37,7 @@ class Columns(NamedTuple):
 
     def untied_shares(self, n: int) -> Vector:
         """Return the share of each column's values that do not tie with its centre, in n rows."""
-        present = np.maximum(n - self.absent, 1)
+        present = np.maximum(n - self.absent, 1) if self.absent.any() else n
         return np.minimum(np.divide(self.untied + 1, present, dtype=np.float32), 1)
 
     def least_scales(self) -> Vector:
@@ -56,8 +56,9 @@ def describe_columns(
 ) -> tuple[Columns, InvalidValues]:
     """Describe the columns, and add the codes found in them to the known invalid values."""
     (n, d), invalid, sample = rows.shape, settings.invalid, None
-    if settings.is_large and n > SAMPLED_ROWS and d >= MANY_COLUMNS:
-        sample = np.sort(rng.choice(n, max(SAMPLED_ROWS, n // 8), replace=False))
+    size = max(SAMPLED_ROWS, int(SAMPLED_SHARE * n), SAMPLED_CELLS // d)
+    if settings.is_large and 2 * size < n:
+        sample = np.sort(rng.choice(n, size, replace=False))
     # Among the many short columns of long vectors, some would look coded by chance.
     searched = np.full(d, settings.finds_codes and not (settings.vectors and d >= n))
     if settings.trusted is not None:
@@ -107,7 +108,7 @@ def _describe(
     columns, values, height = block.columns, block.values, block.values.shape[1]
     if sample is None or block.rows is not None or invalid:
         return columns, *_describe_fully(invalid, searched, allowance, block)
-    part = describe(np.array(values[:, sample], order="C"))
+    part = describe(np.array(values.T[sample].T, order="C"))
     with np.errstate(all="ignore"):
         low, high = values.min(axis=1), values.max(axis=1)
         largest = np.maximum(high - part.centre, part.centre - low)
@@ -157,9 +158,10 @@ def describe(values: Matrix) -> Columns:
     resolution = np.zeros_like(centre)
     if tied.any():
         below, above = np.full(count, below), np.full(count, above)
-        resolution[tied] = codes.resolution(values[tied], centre[tied])
-        offsets, residue = values[tied] - centre[tied, None], resolution[tied, None]
-        below[tied], above[tied] = (offsets < -residue).sum(axis=1), (offsets > residue).sum(axis=1)
+        some, middles = values if tied.all() else values[tied], centre[tied]
+        resolution[tied] = residue = codes.resolution(some, middles)
+        below[tied] = (some < (middles - residue)[:, None]).sum(axis=1, dtype=np.int32)
+        above[tied] = (some > (middles + residue)[:, None]).sum(axis=1, dtype=np.int32)
 
     # The lesser side's median holds up to half the values being bad, and needs no second sort.
     untied = below + above
@@ -175,7 +177,7 @@ def describe(values: Matrix) -> Columns:
 def usual_spread(spreads: Vector) -> float:
     """Return the median of the spreads that are not zero, or of enough of them."""
     varying = spreads if spreads.all() else spreads[spreads > 0]
-    return float(middle(varying[:: len(varying) // ENOUGH_COLUMNS + 1]))
+    return float(middle(spaced(varying)))
 
 
 def choose_scale(columns: Columns, n: int, judged: Mask) -> Scale:

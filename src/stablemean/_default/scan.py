@@ -13,6 +13,7 @@ from stablemean._arrays import Index, Mask, Matrix, Vector
 from stablemean._backends import Block, CellList, Rows
 from stablemean._backends.blocks import NO_CELLS, GroupedBlock, like
 from stablemean._backends.rows import UNSPLIT_CELLS
+from stablemean._default.groups import Groups
 from stablemean._default.rule import (
     FIRST_CUT,
     INVALID,
@@ -30,24 +31,6 @@ from stablemean._stats.moments import Moments, join_columns
 
 FEW_REASONS = 24  # Up to here, counting each in turn is faster than np.bincount.
 SKEW_CELLS = 2**24  # Larger inputs skip the third moments, which cost a sixth of a pass.
-
-
-class Groups(NamedTuple):
-    """The group of each row, numbered from 0."""
-
-    of_row: Index
-    size: int  # The number of groups.
-
-    def take(self, index: Index) -> "Groups":
-        return Groups(self.of_row[index], self.size)
-
-    def sizes(self) -> Index:
-        """Return the number of rows in each group."""
-        return np.bincount(self.of_row, minlength=self.size)
-
-    def members(self) -> list[Index]:
-        """Return the ascending positions of each group's rows."""
-        return np.split(np.argsort(self.of_row, kind="stable"), self.sizes().cumsum()[:-1])
 
 
 class Plain(NamedTuple):
@@ -111,14 +94,15 @@ def scan(
     groups: Groups | None = None,
     likely: Mask | None = None,
     cross: bool = False,
+    is_sound: bool = False,
 ) -> Scan:
     """Label the rows and sum those that stay, with their cross-products if `cross` is set.
 
     Wide data is read in blocks of columns. That takes a second pass, unless `likely` marks the
-    rows that stay.
+    rows that stay. No cell is checked if `is_sound` says that all of them count.
     """
     skew = rows.shape[0] * rows.shape[1] <= SKEW_CELLS
-    return _Pass(rule, groups, True, weights, skew, cross).over(rows, likely)
+    return _Pass(rule, groups, True, weights, skew, cross, is_sound).over(rows, likely)
 
 
 def missing_cells(rows: Rows, invalid: InvalidValues) -> CellList:
@@ -137,6 +121,7 @@ class _Pass:
     weights: Vector | None = None
     skew: bool = False
     cross: bool = False
+    is_sound: bool = False
     presumed: Mask | None = None  # The rows that stay, while blocks hold only parts of them.
 
     def __post_init__(self) -> None:
@@ -150,7 +135,7 @@ class _Pass:
         (n, d), rows = rows.shape, rows if self.groups is None else rows.densely()
         if rows.block_axis == 0 or n * d <= UNSPLIT_CELLS or self.cross:
             # A block's sums for all the groups must not cost more than its cells do.
-            least = 1 if self.groups is None else self.groups.size
+            least = 1 if self.groups is None else 4 * self.groups.size
             collect = partial(_one_below_another, n)
             return rows.map_blocks("Judging rows", self._of_whole_rows, 0, least, collect)
         self.presumed = np.ones(n, dtype=bool) if likely is None else likely
@@ -179,7 +164,8 @@ class _Pass:
     def _measure(self, block: Block) -> tuple[Standardized, Any, Measures]:
         if self.groups is not None:
             block = GroupedBlock(block, *self.groups)
-        standard = self.rule.standardizer(block)
+        own = self.rule.standardizer
+        standard = Standardized(*own.unchecked(block)) if self.is_sound else own(block)
         squares = standard.z * standard.z
         return standard, squares, measure(self.rule, standard, squares)
 

@@ -12,7 +12,15 @@ from stablemean._default.rule import Cut
 from stablemean._default.scaling import Scales
 from stablemean._default.settings import budget_of
 from stablemean._default.sketches import Profile, profile_of
-from stablemean._default.tail_test import FEWEST_VALUES, Criteria, Cuts, suspects, tail_test
+from stablemean._default.suspects import suspects
+from stablemean._default.tail_test import (
+    BLEND_MARGIN,
+    FEWEST_VALUES,
+    GAUSSIAN_TAIL,
+    Criteria,
+    Cuts,
+    tail_test,
+)
 from stablemean._default.tails import Tails
 from stablemean._linalg import Geometry, StandardRows
 from stablemean._linalg.loop import run_filter
@@ -47,11 +55,9 @@ class View:
         self.kept, shares = weights > 0, weights / weights.sum()
         self.geometry, self._lifted = geometry, dict[int, Vector]()
         self.spectrum = geometry.spectrum(shares, DIRECTIONS)
-        self.axes = np.vstack([self.spectrum.axes, geometry.blend(shares[None])])
+        pull = self.spectrum.mean
+        self.axes = np.vstack([self.spectrum.axes, ratio(pull, geometry.lengths(pull))])
         self.projections = geometry.project(self.axes)
-        pull = float(geometry.lengths(self.axes[-1:], self.projections[-1:])[0]) or np.inf
-        self.axes[-1] /= pull
-        self.projections[-1] /= pull
         along = self.projections.compress(self.kept, axis=1)
         self.medians = middle(along)
         #: One series for each axis, and last the radius.
@@ -144,10 +150,10 @@ class Search:
 
     def _examine(self, weights: Vector, budget: float) -> Round:
         view, n = self._view(weights), weights.sum()
-        series = suspects(tails := view.tails, budget)
+        least_focus = _on_common_factor(view).clip(0 if self.scales.shared else TABLE_FOCUS)
+        series = suspects(tails := view.tails, Criteria(n, budget, 0, least_focus[:, None]))
         if not len(series):
             return Round(view, None)
-        common = _on_common_factor(view)
         criteria = Criteria(
             rows=n,
             budget=budget,
@@ -158,7 +164,7 @@ class Search:
         )
 
         def test(series: Index, focus: Vector, floor: Vector) -> tuple[Cuts, Cuts]:
-            focus = np.maximum(focus, common[series]).clip(TABLE_FOCUS * (not self.scales.shared))
+            focus = np.maximum(focus, least_focus[series])
             own = criteria._replace(focus=focus[:, None], floor=floor[:, None])
             return tail_test(tails.select(series), own)
 
@@ -210,9 +216,9 @@ class Search:
         leading = view.offsets[: len(view.spectrum.axes)]
         by_chance = len(leading) / min(leading.shape[1], len(self.scales.floors))
         excess = middle(np.square(leading).sum(axis=0)) - by_chance * view.typical_squares[-1]
-        if excess <= 0:
-            return 0.0, 0.0
-        return SUBCLASS_RADII * float(excess) ** 0.5, _neighbour_spread(leading)
+        radius = SUBCLASS_RADII * max(float(excess), 0) ** 0.5
+        reaches_a_cut = radius > BLEND_MARGIN * GAUSSIAN_TAIL * view.typical_squares.min() ** 0.5
+        return radius, _neighbour_spread(leading) if reaches_a_cut else 0.0
 
 
 def _neighbour_spread(offsets: Matrix) -> float:

@@ -9,6 +9,7 @@ from stablemean._linalg import InvalidValues
 
 Scale = Literal["columns", "shared"]
 
+EXACT_CELLS = 2**20  # Up to here, working on all the cells is quick.
 OVERRUN = 1.15  # A cut takes some clean rows with the bad ones, so the budget allows for them.
 
 
@@ -28,4 +29,9 @@ class Settings:
     invalid: InvalidValues = field(default_factory=InvalidValues)  # As far as the user knows them.
     trusted: Mask | None = None  # The columns whose cells are never judged.
     finds_codes: bool = True
-    is_large: bool = False  # The data is large enough for medians of some rows to stand in.
+    input_cells: int = 0  # The size of the whole input, of which a fit may see only a part.
+
+    @property
+    def is_large(self) -> bool:
+        """Whether the input is large enough for samples and float32 to be worth their noise."""
+        return self.input_cells > EXACT_CELLS

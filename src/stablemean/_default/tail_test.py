@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stablemean._arrays import Index, Mask, Matrix, Vector, ratio
-from stablemean._default.tails import Tails, block_edges
+from stablemean._arrays import Mask, Matrix, Vector
+from stablemean._default.tails import Tails
 
 BLEND_MARGIN = 2.0  # In tail scales, along a blend of many columns, where clean rows look Gaussian.
 COLUMN_MARGIN = 3.15  # The same along one column, where long tails are natural.
@@ -30,6 +30,16 @@ NOISE_ROWS = 4  # Along a direction, a cut must outweigh this many of the longes
 GAUSSIAN_TAIL = 3**0.5  # Not tuning: the tail scale of a standard normal.
 
 PerSeries = Matrix | float  # One number for all the series, or a column with one for each.
+
+
+def margin_at(focus: PerSeries) -> PerSeries:
+    """Return how many tail scales out a cut must lie, by how far it rests on one column."""
+    return BLEND_MARGIN + (COLUMN_MARGIN - BLEND_MARGIN) * focus
+
+
+def discount_at(focus: PerSeries) -> PerSeries:
+    """Return how many times nearer a cut could lie, and must still outweigh the rest."""
+    return MARKOV + (COLUMN_MARGIN - MARKOV) * focus
 
 
 class Criteria(NamedTuple):
@@ -98,7 +108,7 @@ class Candidates:
 
         self.focus = focus
         self.caution = _few_values(self) * _few_levels(self) * _lone_value(self)
-        self.margin = BLEND_MARGIN + (COLUMN_MARGIN - BLEND_MARGIN) * focus
+        self.margin = margin_at(focus)
 
 
 @np.errstate(all="ignore")  # An empty rest gives NaN, which fails every condition.
@@ -155,7 +165,7 @@ def _is_beyond_doubt(cuts: Candidates, apart: Matrix) -> Mask:
 
 def _outweighs_the_rest(cuts: Candidates) -> Mask:
     """By Markov's inequality, a large sample has a few far values, and they matter little."""
-    discounted = cuts.typical / (MARKOV + (COLUMN_MARGIN - MARKOV) * cuts.focus)
+    discounted = cuts.typical / discount_at(cuts.focus)
     return cuts.rows * np.square(np.square(discounted)) > cuts.rest.fourths
 
 
@@ -185,7 +195,7 @@ def _crosses_a_void(cuts: Candidates) -> Mask:
 
 def _few_values(cuts: Candidates) -> Matrix:
     """A short column often lacks its larger values, and more so a skewed one, or one of many."""
-    unsure = FEW_VALUES * (1 + cuts.lean) * cuts.focus * _largest_of(cuts.criteria.columns)
+    unsure = FEW_VALUES * (1 + cuts.lean) * cuts.focus * largest_of(cuts.criteria.columns)
     return 1 + unsure / np.maximum(cuts.rest_values, 1)
 
 
@@ -200,10 +210,10 @@ def _few_levels(cuts: Candidates) -> Matrix:
 
 def _lone_value(cuts: Candidates) -> Matrix:
     """Of many skewed columns, one or another has a lone far value by chance."""
-    return np.where(cuts.k == 1, _largest_of(cuts.criteria.columns / FEW_COLUMNS) ** cuts.lean, 1)
+    return np.where(cuts.k == 1, largest_of(cuts.criteria.columns / FEW_COLUMNS) ** cuts.lean, 1)
 
 
-def _largest_of(columns: float) -> float:
+def largest_of(columns: float) -> float:
     """With three finite moments, the largest value of d columns grows as the cube root of d."""
     return max(columns, 1) ** (1 / 3)
 
@@ -250,27 +260,3 @@ def _with_backstop(cuts: Candidates, best: Cuts) -> Cuts:
     best.threshold[series], best.rows[series], best.cost[series] = threshold[is_deeper], rows, rows
     best.strength[series] = np.maximum(best.strength[series], 1)
     return best
-
-
-@np.errstate(all="ignore")
-def suspects(tails: Tails, budget: PerSeries) -> Index:
-    """Return the series in which the test might find anything. This costs far less than the test.
-
-    Every cut lies at least a margin of Gaussian tail scales out, and outweighs the rest or lies
-    a margin further still. Both are bounded for a whole block of cut sizes at once.
-    """
-    length = tails.distances.shape[1]
-    if length < 3:
-        return np.empty(0, dtype=np.intp)
-    edges = block_edges((length - 1) // 2 if tails.counts is None else length - 1)
-    squares = np.square(ratio(tails.distances, tails.distances[:, :1]))
-    weighted = squares if tails.counts is None else squares * tails.counts
-    sums = np.array([np.add.reduceat(t, edges, axis=1) for t in (weighted, weighted * squares)])
-    cut, rest = sums[:, :, :-1].cumsum(axis=2), sums[:, :, :0:-1].cumsum(axis=2)[:, :, ::-1]
-    rows, nearest = tails.rows_in(edges), squares[:, edges[:-1]]
-    variance = rest[0] / np.maximum(tails.rows_in(tails.untied()) - rows[..., 1:], 1)
-    before = np.fmax((cut[0] - sums[0, :, :-1]) / rows[..., :-1], nearest)
-    typical = np.where(rows[..., :-1] < budget, before, nearest) * (nearest > 0)
-    least = (BLEND_MARGIN * GAUSSIAN_TAIL) ** 2 * variance
-    might_matter = (cut[1] > rest[1]) | (nearest > BLEND_MARGIN**2 * least)
-    return np.flatnonzero(((typical > least) & might_matter).any(axis=1))

@@ -11,7 +11,8 @@ from stablemean._arrays import Index, Mask, Vector
 from stablemean._backends import CellList
 from stablemean._data import Dataset, Layout, rows_like
 from stablemean._data.frames import as_frame
-from stablemean._default.scan import Groups, missing_cells
+from stablemean._default.groups import Groups
+from stablemean._default.scan import missing_cells
 from stablemean._estimators.blame import Blame, blame
 from stablemean._estimators.estimate import Estimate
 from stablemean._estimators.notes import Note, count_codes

@@ -8,8 +8,9 @@ from stablemean._arrays import Index, Matrix, Vector
 from stablemean._backends import ArrayRows, Block, Rows
 from stablemean._backends.blocks import GroupedBlock
 from stablemean._backends.rows import BLOCK_CELLS
+from stablemean._default.groups import Groups
 from stablemean._default.rule import ALONE, FIRST_CUT, KEPT, Rule
-from stablemean._default.scan import Groups, label
+from stablemean._default.scan import label
 
 IMPOSSIBLE = 50  # A cell this many times the size of any that could stay is called impossible.
 

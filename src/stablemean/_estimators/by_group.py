@@ -1,24 +1,25 @@
 """Estimate the means of groups of rows: together where they can be, and else one by one."""
 
+from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from stablemean._arrays import Index, Mask
 from stablemean._backends.progress import listening, report
+from stablemean._backends.threads import mapped
 from stablemean._checks import generator
 from stablemean._default.fit import STANDARD_ERRORS, Fit
+from stablemean._default.groups import BATCHES, Groups, batches
 from stablemean._default.pooling import Own, fit_groups
 from stablemean._default.rule import INVALID, of_group
 from stablemean._default.sampling import apply
-from stablemean._default.scan import Groups
 from stablemean._default.settings import OVERRUN
 from stablemean._estimators.base import Part
 from stablemean._estimators.estimate import Estimate, Task, estimate, summarize
 
-CLASS_COLUMNS = (
-    32  # An array this wide holds vectors, whose classes each have their own directions.
-)
+CLASS_COLUMNS = 32  # An array this wide holds vectors, whose classes have their own directions.
 ARM_SHARE = 1 / 3  # A cut that takes more of an arm has mistaken the treatment for an error.
 
 
@@ -91,12 +92,23 @@ def _most_taken(found: Estimate, groups: Groups) -> Index:
 
 
 def _one_by_one(task: Task, groups: Groups, common: Fit | None) -> list[Part]:
-    if getattr(task.rows, "sequential", False):  # Or each group would cost a pass.
-        task = task._replace(rows=task.rows.take(np.arange(task.rows.shape[0])))
-    parts = []
-    for g, rows in enumerate(groups.members()):
+    members, sizes, parts = groups.members(), groups.sizes(), list[Part]()
+
+    def estimate_one(held: Task, places: Index | None, g: int) -> Part:
+        own = held.take(members[g] if places is None else places.searchsorted(members[g]))
+        options = replace(
+            task.options, rng=deepcopy(task.options.rng)
+        )  # Threads finish in any order.
         fit = common and Fit(of_group(common.rule, g), profiles=common.profiles)
         with listening(None):
-            parts.append(Part(estimate(task.take(rows), fit), rows))
-        report("Averaging groups", len(parts) / groups.size)
+            return Part(estimate(own._replace(options=options), fit), members[g])
+
+    # Small groups each get a thread. A large one uses them all, and two would double the memory.
+    each = mapped if sizes.max() * BATCHES <= sizes.sum() else map
+    for batch in batches(sizes, task.rows) if task.rows.is_streamed else [slice(groups.size)]:
+        places = np.sort(np.concatenate(members[batch])) if task.rows.is_streamed else None
+        work = partial(estimate_one, task if places is None else task.take(places), places)
+        for part in each(work, range(groups.size)[batch]):
+            parts.append(part)
+            report("Averaging groups", len(parts) / groups.size)
     return parts

@@ -10,6 +10,7 @@ from stablemean._arrays import HUGE, Index, Mask, Vector, ratio, union
 from stablemean._backends import Rows
 from stablemean._checks import generator
 from stablemean._default.fit import Fit, plain_rule
+from stablemean._default.groups import Groups
 from stablemean._default.rule import (
     INVALID,
     KEPT,
@@ -21,7 +22,7 @@ from stablemean._default.rule import (
     with_cutoffs,
 )
 from stablemean._default.sampling import apply, fit_and_scan, is_sampled
-from stablemean._default.scan import Groups, Plain, Scan, label, scan
+from stablemean._default.scan import Plain, Scan, label, scan
 from stablemean._default.settings import Settings
 from stablemean._estimators.options import Options
 from stablemean._linalg import InvalidValues
@@ -189,7 +190,7 @@ def _with_flagged_rows(
     """Mark the columns that have values only in flagged rows, and use those if need be."""
     labels, plain = found.labels, found.plain
     count = found.census.gone + len(labels.dropped.rows) * rule.flags_cells
-    count = count if weighing is None else np.count_nonzero(weighing.scores > 1)
+    count = count if weighing is None else int(np.count_nonzero(weighing.scores > 1))
     is_rare = (plain.present <= count) & (plain.present < plain.present.max(axis=-1, keepdims=True))
     if not (count and ((is_rare | np.isnan(mean)) & (plain.weight > 0)).any()):
         return mean, np.zeros(mean.shape, dtype=bool)

@@ -14,8 +14,8 @@ from stablemean._checks import Seed, check_count
 from stablemean._data import Layout, listing
 from stablemean._data.companions import detach
 from stablemean._data.keys import as_keys, folded
+from stablemean._default.groups import Groups
 from stablemean._default.rule import Rule
-from stablemean._default.scan import Groups
 from stablemean._default.settings import Scale
 from stablemean._estimators.base import BaseResult, Part, StableMeanWarning
 from stablemean._estimators.by_group import are_classes, estimate_groups

@@ -149,6 +149,7 @@ class Options:
                 tuple(float(v) for v in missing if v == v), None, self._bounds(layout)
             ),
             trusted=trusted,
+            input_cells=n * layout.width,
         )
 
     def _bounds(self, layout: Layout) -> Matrix | None:

@@ -20,11 +20,12 @@ __all__ = [
 
 MOST_COLUMNS = 1024  # A covariance is rebuilt every round; past this, Krylov steps cost less.
 MOST_ROWS = 2048  # A Gram matrix is built once, so it pays for longer.
+ROUGH_ROWS, ROUGH_ASPECT = 1100, 4  # Rough Krylov steps cost less than that sooner.
 
 
 def geometry_of(rows: StandardRows) -> Geometry:
     """Choose the geometry for the rows' shape."""
     n, d = rows.shape
-    if n < d and n <= MOST_ROWS:
+    if n < d and n <= (min(ROUGH_ROWS, d // ROUGH_ASPECT) if rows.is_rough else MOST_ROWS):
         return GramGeometry(rows)
     return (CovarianceGeometry if d <= MOST_COLUMNS else KrylovGeometry)(rows)

@@ -27,21 +27,21 @@ class KrylovGeometry:
         return np.sqrt(self.rows.squared_norms(), dtype=np.float64)
 
     def spectrum(self, weights: Vector, count: int) -> Spectrum:
-        covariance = self._covariance(weights)
-        return Spectrum(*self._solver.approximate(covariance, self.rows.shape[1], count))
+        covariance = self._covariance(weights, mean := self.blend(weights[None]))
+        return Spectrum(*self._solver.approximate(covariance, self.rows.shape[1], count), mean)
 
     def exponential(self, weights: Vector, rate: float) -> Matrix:
-        return eigen.sketch_exponential(self._covariance(weights), self.rows.shape[1], rate)
+        covariance = self._covariance(weights, self.blend(weights[None]))
+        return eigen.sketch_exponential(covariance, self.rows.shape[1], rate)
 
-    def _covariance(self, weights: Vector) -> eigen.Operator:
+    def _covariance(self, weights: Vector, mean: Matrix) -> eigen.Operator:
         # The centre is a median, within a deviation of the mean, so little cancels here.
-        mean = self.blend(weights[None])
-        return lambda axes: self.rows.gram_times(axes, weights, "columns") - (axes @ mean.T) * mean
+        return lambda axes: self.rows.moments_times(axes, weights) - (axes @ mean.T) * mean
 
     def blend(self, mixtures: Matrix) -> Matrix:
         return self.rows.combine(mixtures)
 
-    def lengths(self, axes: Matrix, projections: Matrix | None = None) -> Vector:
+    def lengths(self, axes: Matrix) -> Vector:
         return np.sqrt(np.einsum("ij,ij->i", axes, axes))
 
     def project(self, axes: Matrix) -> Matrix:
@@ -63,10 +63,10 @@ class CovarianceGeometry(KrylovGeometry):
             return super().spectrum(weights, count)
         mean = self.blend(weights[None])
         covariance = self._moments(weights) - mean.T * mean
-        return Spectrum(*self._solver.leading(covariance.__rmatmul__, len(covariance), count))
+        return Spectrum(*self._solver.leading(covariance.__rmatmul__, len(covariance), count), mean)
 
     def exponential(self, weights: Vector, rate: float) -> Matrix:
-        return eigen.root_of_exponential(*self.spectrum(weights, self.rows.shape[1]), rate)
+        return eigen.root_of_exponential(*self.spectrum(weights, self.rows.shape[1])[:2], rate)
 
     def _moments(self, weights: Vector) -> Matrix:
         """Return the second moments: from the last full product, if only a few rows have gone."""

@@ -12,7 +12,7 @@ EXACT_SIZE = 256  # Up to here, a full decomposition takes a few milliseconds.
 KRYLOV_STEPS = 5  # Enough to single out an eigenvalue a fifth above the next ones.
 SKETCH_VECTORS = 32  # Gives each score to about a quarter of itself, which ranks rows well.
 SPARE_VECTORS = 4  # A block a little larger than needed speeds up its last vectors.
-SIZE_PER_SPECTRUM = 350  # Forming a matrix costs one rough spectrum for this much of its size.
+SIZE_PER_SPECTRUM = 170  # Forming a matrix costs one rough spectrum for this much of its size.
 ROUGH_EXACT_SIZE = 96  # Up to here, a full decomposition costs no more than rough steps.
 ROUGH_VECTORS, ROUGH_STEPS = 8, 4  # These find a tenth of the rows, 5 deviations out.
 WARM_STEPS = 2  # From the last round's vectors, these do as well,
@@ -107,10 +107,12 @@ def _ritz_pairs(
 
 def _new_directions(block: Matrix, basis: Matrix) -> Matrix:
     """Return an orthonormal basis of what `block` adds to `basis`, without the rounding noise."""
-    for _ in range(2):  # One sweep leaves errors as large as the noise that it amplifies.
+    for _ in range(2):  # Where little is new, one sweep amplifies the noise, and needs another.
         size = np.abs(block).max(initial=np.finfo(float).tiny)
         block = (block - (block @ basis.T) @ basis) / size
         values, vectors = np.linalg.eigh(block @ block.T)
         real = values > np.finfo(float).eps * block.shape[1]
         block = (vectors[:, real] / np.sqrt(values[real])).T @ block
+        if values.min(initial=1) > RESOLVED**2 * block.shape[1]:
+            break
     return block

@@ -56,17 +56,14 @@ class StandardRows:
         """Return weights @ (Z != 0)."""
         return self._multiply(lambda b, z: b.down(weights[:, b.rows], b.as_floats(z != 0)), axis=1)
 
-    def gram_times(self, vectors: Matrix, weights: Vector | None, side: Side) -> Matrix:
-        """Return vectors @ gram(weights, side) in one pass, and without that matrix."""
+    def moments_times(self, directions: Matrix, weights: Vector) -> Matrix:
+        """Return directions @ Z.T @ diag(weights) @ Z, without that matrix."""
 
         def there_and_back(block: Block, z: Cells) -> Matrix:
-            if side == "rows":
-                return block.across_own(block.down(vectors, z), z)
-            along = block.across(vectors, z)
-            return block.down(along if weights is None else along * weights[block.rows], z)
+            return block.down(block.across(directions, z) * weights[block.rows], z)
 
-        work, axis = self._on_z(there_and_back), int(side == "rows")
-        return self.rows.map_blocks("Multiplying", work, axis, collect=_add_up)
+        least = 4 * len(directions)  # Or adding up the blocks' products would dominate.
+        return self.rows.map_blocks("Multiplying", self._on_z(there_and_back), 0, least, _add_up)
 
     def gram(self, weights: Vector | None, side: Side) -> Matrix:
         """Return Y @ Y.T for "rows" or Y.T @ Y for "columns", where Y = diag(sqrt(weights)) @ Z."""

@@ -11,6 +11,7 @@ class Spectrum(NamedTuple):
 
     variances: Vector
     axes: Matrix
+    mean: Matrix  # The weighted mean of the rows, as one axis.
 
 
 class Geometry(Protocol):
@@ -36,8 +37,8 @@ class Geometry(Protocol):
     def blend(self, mixtures: Matrix) -> Matrix:
         """Return the axes mixtures @ Z."""
 
-    def lengths(self, axes: Matrix, projections: Matrix | None = None) -> Vector:
-        """Return each axis's Euclidean length. Giving its projections may save a pass."""
+    def lengths(self, axes: Matrix) -> Vector:
+        """Return each axis's Euclidean length."""
 
     def project(self, axes: Matrix) -> Matrix:
         """Return the inner product of each axis with each row."""

@@ -1,0 +1,46 @@
+"""The groups that rows belong to, and how to visit them a few at a time."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from stablemean._arrays import Index
+from stablemean._backends import Rows
+from stablemean._backends.rows import MOST_COPIED_CELLS
+
+BATCHES = 16  # A batch is copied several times over, which must stay a small part of the input.
+FEWEST_BATCH_CELLS = 2**19  # A smaller one would cost mostly overhead.
+
+
+class Groups(NamedTuple):
+    """The group of each row, numbered from 0."""
+
+    of_row: Index
+    size: int  # The number of groups.
+
+    def take(self, index: Index) -> "Groups":
+        return Groups(self.of_row[index], self.size)
+
+    def sizes(self) -> Index:
+        """Return the number of rows in each group."""
+        return np.bincount(self.of_row, minlength=self.size)
+
+    def order(self) -> Index:
+        """Return the rows' positions, group by group, and ascending within each."""
+        n = max(len(self.of_row), 1)
+        keys = self.of_row.astype(np.int64) * n + np.arange(len(self.of_row))
+        keys.sort()  # This is ten times faster than a stable argsort.
+        return keys % n
+
+    def members(self) -> list[Index]:
+        """Return the ascending positions of each group's rows."""
+        return np.split(self.order(), self.sizes().cumsum()[:-1])
+
+
+def batches(sizes: Index, rows: Rows) -> list[slice]:
+    """Split groups of these sizes into runs whose rows are few enough to hold together."""
+    (n, d), least = rows.shape, MOST_COPIED_CELLS if rows.is_streamed else FEWEST_BATCH_CELLS
+    batch = (sizes.cumsum() - sizes) * d // max(n * d // BATCHES, least, 1)
+    starts = [0, *(np.flatnonzero(np.diff(batch)) + 1).tolist(), len(sizes)]
+    return [slice(*own) for own in pairwise(starts)]
