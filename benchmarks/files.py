@@ -1,9 +1,10 @@
 """The command, files larger than memory, and a Dask cluster. It writes 8 GB of temporary files.
 
 python benchmarks/files.py            # everything
-python benchmarks/files.py command    # some of: command groups streaming cluster
+python benchmarks/files.py command    # some of: command text_size streaming parquet cluster
 """
 
+import os
 import pickle
 import subprocess
 import sys
@@ -17,17 +18,17 @@ import pandas as pd
 import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
-from speed import clustered
+from inputs import clustered
 from timing import milliseconds, print_table, seconds
 
-from stablemean import robust_mean, robust_mean_by
+from stablemean import robust_mean
 
 COMMAND = [sys.executable, "-m", "stablemean"]
 PART_ROWS, PARTS, WIDTH = 500_000, 16, 128  # 4.1 GB of float32.
 
 
-def run(*arguments: object) -> None:
-    subprocess.run(list(map(str, arguments)), check=True, capture_output=True)
+def run(*arguments: object) -> bytes:
+    return subprocess.run(list(map(str, arguments)), check=True, capture_output=True).stdout
 
 
 def command(folder: Path) -> None:
@@ -53,16 +54,24 @@ def command(folder: Path) -> None:
     print_table(rows)
 
 
-def groups(_: Path) -> None:
-    rows = []
-    for count in (100, 1000, 10_000):
-        X, keys = clustered(20 * count, 5)[0], np.arange(20 * count) % count
-        time = seconds(partial(robust_mean_by, X, keys))
+def text_size(folder: Path) -> None:
+    rng, path, rows = np.random.default_rng(0), folder / "table.csv", []
+    tables = {
+        "1,000,000 x 20 decimals": rng.normal(50, 10, (1_000_000, 20)).round(3),
+        "1,000,000 x 50 digits": rng.integers(0, 9, (1_000_000, 50)),
+        "100 x 5,000 decimals": rng.normal(50, 10, (100, 5000)).round(3),
+        "100 x 20,000 decimals": rng.normal(50, 10, (100, 20_000)).round(3),
+    }
+    for name, cells in tables.items():
+        pd.DataFrame(cells).add_prefix("x").to_csv(path, index=False)
+        took, peak = watched(*COMMAND, path)
+        size = f"{path.stat().st_size / 1e6:.0f} MB"
         rows.append(
             {
-                "Groups of 20 x 5": f"{count:,}",
-                "Time": milliseconds(time),
-                "Per group": milliseconds(time / count),
+                "CSV": name,
+                "Size": size,
+                "Time": milliseconds(took),
+                "Peak memory": f"{peak / 1e6:.0f} MB",
             }
         )
     print_table(rows)
@@ -94,7 +103,7 @@ def streaming(folder: Path) -> None:
         for number in range(PARTS):
             array[number * PART_ROWS : (number + 1) * PART_ROWS] = rows = part(number)
             writer.write_table(pa.table(list(rows.T), schema=schema))
-    array.flush()
+    os.sync()  # Or writing them out would compete with the runs.
     records = []
     for path in paths:
         script = f"import stablemean as s; assert s.robust_mean({str(path)!r}).outliers[0]"
@@ -111,6 +120,35 @@ def streaming(folder: Path) -> None:
                 }
             )
     print_table(records)
+
+
+def parquet(folder: Path) -> None:
+    """Compare with PyArrow's read. That is far faster once it has memory to reuse, so time both."""
+    rows, path, table = [], folder / "x.parquet", pd.DataFrame(clustered(2_000_000, 64)[0])
+    for name, own, codec in [
+        ("floats", table, "snappy"),
+        ("three decimals", table.astype(float).round(3), "zstd"),
+    ]:
+        own.add_prefix("x").to_parquet(path, compression=codec)
+        os.sync()
+        calls = "pyarrow.parquet.read_table", "stablemean.robust_mean"
+        setup = "import pyarrow.parquet, stablemean, time; t = time.perf_counter()"
+        scripts = [
+            f"{setup}; {call}({str(path)!r}); print(time.perf_counter() - t)" for call in calls
+        ]
+        first = [
+            min(float(run(sys.executable, "-c", script)) for _ in range(3)) for script in scripts
+        ]
+        later = [seconds(partial(call, path)) for call in (pq.read_table, robust_mean)]
+        rows.append(
+            {
+                "2,000,000 x 64 Parquet": f"{name}, {codec}",
+                "Our time": milliseconds(later[1]),
+                "Time / PyArrow's read, in a new process": f"{first[1] / first[0]:.1f}x",
+                "When both are repeated": f"{later[1] / later[0]:.1f}x",
+            }
+        )
+    print_table(rows)
 
 
 def cluster(_: Path) -> None:
@@ -131,29 +169,27 @@ def cluster(_: Path) -> None:
 
     with Callback(posttask=count):  # Only the local scheduler has such hooks.
         robust_mean(X)
-    with (
-        LocalCluster(
-            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
-        ) as local,
-        Client(local),
-    ):
-        wait(held := X.persist())
+    print(f"Passes: {sum(made) / PARTS:g}. Bytes returned per row: {sum(returned) / len(X):.1f}.")
+
+    def compare(scheduler: str, held) -> dict[str, str]:
         plain, ours = seconds(held.mean(axis=0).compute), seconds(partial(robust_mean, held))
-    print_table(
-        [
-            {
-                "Dask, 8,000,000 x 128": "2 worker processes",
-                "Passes": f"{sum(made) / PARTS:g}",
-                "Bytes returned per row": f"{sum(returned) / len(X):.1f}",
-                "Time": milliseconds(ours),
-                "Time / Dask's mean": f"{ours / plain:.1f}x",
-            }
-        ]
-    )
+        ratio = f"{ours / plain:.1f}x"
+        return {
+            "8,000,000 x 128": scheduler,
+            "Time": milliseconds(ours),
+            "Time / Dask's mean": ratio,
+        }
+
+    rows = [compare("2 threads", X.persist())]
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(n_workers=2, **options) as local, Client(local):
+        wait(held := X.persist())
+        rows.append(compare("2 worker processes", held))
+    print_table(rows)
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (command, groups, streaming, cluster)}
+    parts = {part.__name__: part for part in (command, text_size, streaming, parquet, cluster)}
     for name in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as temporary:
             parts[name](Path(temporary))

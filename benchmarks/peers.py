@@ -4,6 +4,7 @@ import importlib.util
 import signal
 import sys
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 from geom_median.numpy import compute_geometric_median
@@ -36,6 +37,7 @@ def within(limit: float, call: Callable[[], np.ndarray]) -> np.ndarray | None:
         signal.setitimer(signal.ITIMER_REAL, 0)
 
 
+@cache
 def installed_peers() -> dict[str, Estimator]:
     """Return the simple estimators, MinCovDet, and ByzFL's CAF if that is installed."""
     peers = SIMPLE | {"MinCovDet": lambda X, _: MinCovDet(random_state=0).fit(X).location_}

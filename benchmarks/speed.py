@@ -1,38 +1,33 @@
 """Time and memory in this process, as ratios within one run.
 
 python benchmarks/speed.py                # everything
-python benchmarks/speed.py shapes hard    # some of: shapes hard growth methods large peers
+python benchmarks/speed.py shapes hard    # some of: grid shapes groups hard growth methods large peers
+SEED=1 python benchmarks/speed.py grid    # other random inputs
 """
 
-import sys
-import warnings
 from functools import partial
 
 import numpy as np
+import pandas as pd
+from grid import grid
+from inputs import clustered
 from peers import installed_peers, within
 from scipy import sparse
-from timing import milliseconds, peak_bytes, print_table, seconds
+from timing import milliseconds, peak_bytes, print_table, run_parts, seconds
 
-from stablemean import robust_mean
+from stablemean import robust_mean, robust_mean_by
 
 SHAPES = [(1_000_000, 128), (100_000, 768), (100, 1_000_000)]
 PEER_SECONDS = 20
-OTHER_SHAPES = [(1_000_000, 20), (30_000, 128), (1000, 20_000), (1000, 20)]
-
-
-def clustered(n: int, d: int, directions: int = 1, ladder: bool = False, tail: float = 0):
-    """Return float32 rows with mean 0, of which a tenth are replaced, and the good rows' mask."""
-    rng = np.random.default_rng(0)
-    X = rng.standard_normal((n, d), dtype=np.float32)
-    if tail:
-        X *= np.sqrt((tail - 2) / rng.chisquare(tail, (n, 1))).astype(np.float32)
-    axes = rng.standard_normal((directions, d), dtype=np.float32)
-    axes /= np.linalg.norm(axes, axis=1, keepdims=True)
-    bad = rng.permutation(n)[: n // 10]
-    for i, axis in enumerate(axes):
-        own = bad[i::directions]
-        X[own] = 0.1 * X[own] + (20 * 2.0**i if ladder else max(d**0.5, 8)) * axis
-    return X, ~np.isin(np.arange(n), bad)
+OTHER_SHAPES = [
+    (30_000_000, 1),
+    (1_000_000, 1),
+    (10_000, 768),
+    (2000, 768),
+    (1000, 20_000),
+    (1000, 20),
+    (100, 1),
+]
 
 
 def error(mean: np.ndarray, X: np.ndarray, good: np.ndarray) -> str:
@@ -41,29 +36,52 @@ def error(mean: np.ndarray, X: np.ndarray, good: np.ndarray) -> str:
     return f"{np.linalg.norm(mean) / np.linalg.norm(oracle):.2f}"
 
 
+def times_faster(ratio: float) -> str:
+    return f"{ratio:.2g}x" if ratio < 10 else f"{ratio:.0f}x"
+
+
 def shapes() -> None:
     rows = []
     for n, d in SHAPES + OTHER_SHAPES:
         X, good = clustered(n, d)
-        calls = {
-            "ours": partial(robust_mean, X),
-            "np.mean": partial(np.mean, X, axis=0),
-            "one Gram product": partial(np.matmul, *((X.T, X) if n > d else (X, X.T))),
-        }
-        times = {name: seconds(call) for name, call in calls.items()}
-        median = seconds(partial(np.median, X, axis=0))
+        ours, median = seconds(partial(robust_mean, X)), seconds(partial(np.median, X, axis=0))
         rows.append(
-            {"Shape": f"{n:,} x {d:,}", "Our time": milliseconds(times["ours"])}
-            | {
-                f"Faster than np.median: {name}": f"{median / t:.2g}x"
-                if median / t < 10
-                else f"{median / t:.0f}x"
-                for name, t in times.items()
+            {
+                "Shape": f"{n:,} x {d:,}",
+                "Our time": milliseconds(ours),
+                "Faster than np.median": times_faster(median / ours),
+                "Error / oracle's": error(robust_mean(X).mean, X, good),
+                "Extra memory / input": f"{peak_bytes(partial(robust_mean, X)) / X.nbytes:.2f}",
             }
-            | {"Error / oracle's": error(robust_mean(X).mean, X, good)}
-            | {"Extra memory / input": f"{peak_bytes(calls['ours']) / X.nbytes:.2f}"}
         )
     print_table(rows)
+
+
+def groups() -> None:
+    rng, calls = np.random.default_rng(1), {}
+    for count in (10, 1000, 100_000):
+        table = pd.DataFrame(clustered(1_000_000, 5, dtype=np.float64)[0])
+        table["key"] = rng.integers(0, count, len(table))
+        calls[f"1,000,000 x 5 in {count:,} groups, against pandas"] = (
+            partial(robust_mean_by, table, "key"),
+            lambda table=table: table.groupby("key").median(),
+        )
+    classes = [clustered(1000, 384, seed=seed)[0] for seed in range(100)]
+    calls["100 classes of 1,000 x 384, against np.median of each"] = (
+        partial(robust_mean_by, np.vstack(classes), np.repeat(np.arange(100), 1000)),
+        lambda: [np.median(X, axis=0) for X in classes],
+    )
+    times = {name: [seconds(call) for call in pair] for name, pair in calls.items()}
+    print_table(
+        [
+            {
+                "Groups": name,
+                "Our time": milliseconds(ours),
+                "Time / the medians'": f"{ours / theirs:.1f}x",
+            }
+            for name, (ours, theirs) in times.items()
+        ]
+    )
 
 
 def with_blanks(n: int, d: int):
@@ -97,7 +115,7 @@ def hard() -> None:
 
 def growth() -> None:
     rows = []
-    for n, d in [(3000, 128), (100_000, 128), (1_000_000, 32)]:
+    for n, d in [(3000, 128), (100_000, 128), (1_000_000, 32), (3_000_000, 1)]:
         calls = [partial(robust_mean, clustered(size, d)[0]) for size in (n, 10 * n)]
         rows.append(
             {
@@ -173,7 +191,4 @@ def peers() -> None:
 
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore")
-    parts = {part.__name__: part for part in (shapes, hard, growth, methods, large, peers)}
-    for name in sys.argv[1:] or parts:
-        parts[name]()
+    run_parts(grid, shapes, groups, hard, growth, methods, large, peers)

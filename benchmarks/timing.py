@@ -10,10 +10,10 @@ from collections.abc import Callable
 REPEATS, PATIENCE, LEAST = 5, 8.0, 0.2
 
 
-def seconds(call: Callable[[], object]) -> float:
+def seconds(call: Callable[[], object], patience: float = PATIENCE) -> float:
     """Return the shortest wall time of a few runs."""
     times: list[float] = []
-    while sum(times) < (PATIENCE if len(times) < REPEATS else LEAST):
+    while sum(times) < (patience if len(times) < REPEATS else LEAST):
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)

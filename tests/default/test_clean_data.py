@@ -173,3 +173,11 @@ def test_a_very_heavy_tail_gets_no_deep_cut(draw, rng):
 
 def test_the_end_of_a_long_heavy_tail_is_not_nibbled(rng):
     assert robust_mean(rng.lognormal(size=(400_000, 10))).outliers.sum() <= 3
+
+
+@pytest.mark.filterwarnings("ignore::stablemean.StableMeanWarning")
+def test_data_that_is_all_groups_keeps_its_furthest_too(rng):
+    centres = rng.standard_normal((30, 50)) * 1.3 ** np.arange(30)[:, None]
+    result = robust_mean(np.repeat(centres, 30, axis=0) + 0.01 * rng.standard_normal((900, 50)))
+    assert not result.outliers.any()
+    assert any("Group after group" in note for note in result.notes)

@@ -199,3 +199,8 @@ def test_near_copies_of_a_stranger_go_from_a_class(rng):
         copies = rng.choice(X[labels != label]) + 0.1 * (own[:20] - own.mean(axis=0))
         found.append(robust_mean(np.vstack([copies, own])).outliers[:20].all())
     assert sum(found) >= 6
+
+
+def test_a_share_that_is_a_little_over_the_bound_by_chance_still_goes(rng):
+    x = np.r_[rng.normal(30, 1, 110), rng.standard_normal(890)]
+    assert robust_mean(x, contamination=0.1).outliers.sum() == 110

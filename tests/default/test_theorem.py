@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.stats import norm
 
 from stablemean import robust_mean
 
@@ -69,3 +70,11 @@ def test_the_search_finds_far_less_than_the_bound_allows(d, most, rng):
     found = corruptions(rng.standard_normal((3000, d)), 0.1, np.eye(d)[0])
     errors = [np.linalg.norm(robust_mean(X).mean - good.mean(axis=0)) for X, good in found]
     assert max(errors) <= most * np.sqrt(0.1)
+
+
+def test_the_backstop_bounds_a_tail_that_no_other_condition_cuts():
+    n, b = 20_000, 4600
+    x = np.exp(4 * norm.ppf((np.arange(n) + 0.5) / n))
+    distances, kept = (x - x[n // 2])[::-1], ~robust_mean(x).outliers[::-1]
+    assert distances[:b].sum() > A * b * distances[b]
+    assert distances[:b][kept[:b]].sum() <= A * b * distances[b]

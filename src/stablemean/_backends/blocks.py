@@ -63,13 +63,6 @@ def product(vectors: Sequence[Vector] | Matrix, cells: Cells) -> Matrix:
     return result
 
 
-def difference(cells: Cells, centre: Cells, narrow: bool = False) -> Cells:
-    """Return cells - centre. If `narrow`, that may be rounded to float32."""
-    if narrow and isinstance(cells, np.ndarray):
-        return np.subtract(cells, centre, out=np.empty_like(cells, dtype=np.float32))
-    return cells - centre
-
-
 def zeroed(values: Cells, mask: Cells) -> Cells:
     """Return the values with zeros where a mask marks them. They may be changed in place."""
     if not isinstance(values, np.ndarray):
@@ -115,14 +108,36 @@ NO_CELLS = CellList(np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0, np.f
 class Block:
     """A dense rectangle of the table. `values` below are arrays in the form of `cells`."""
 
-    def __init__(self, cells: Cells, rows: slice, columns: slice) -> None:
-        self.cells, self.rows, self.columns = cells, rows, columns
+    def __init__(
+        self, cells: Cells, rows: slice, columns: slice, spare: dict[Any, Cells] | None = None
+    ) -> None:
+        self.cells, self.rows, self.columns, self.spare = cells, rows, columns, spare
 
     def astype(self, dtype: Any) -> "Block":
         """Return the block in another precision."""
         block = copy.copy(self)
         block.cells = namespace(self.cells).astype(self.cells, dtype)
         return block
+
+    def minus(self, centre: Cells, narrow: bool = False) -> Cells:
+        """Return the cells less a centre. If `narrow`, that may be rounded to float32."""
+        if not isinstance(self.cells, np.ndarray):
+            return self.cells - centre
+        out = self._room("z", np.float32 if narrow else self.cells.dtype)
+        return np.subtract(self.cells, centre, out=out)
+
+    def squared(self, values: Cells) -> Cells:
+        """Return the squares of the values."""
+        if not isinstance(values, np.ndarray):
+            return values * values
+        return np.square(values, out=self._room("squares", values.dtype))
+
+    def _room(self, use: str, dtype: Any) -> Cells:
+        """Return an empty array like the cells: the last block's, if that was left to this one."""
+        key, spare = (use, self.cells.shape, dtype), {} if self.spare is None else self.spare
+        if key not in spare:
+            spare[key] = np.empty_like(self.cells, dtype=dtype)
+        return spare[key]
 
     def as_floats(self, mask: Cells) -> Cells:
         """Return a mask as ones and zeros in the cells' precision."""

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from stablemean._arrays import Index
 from stablemean._backends.array import ArrayRows, as_floats
 from stablemean._backends.blocks import Block
-from stablemean._backends.rows import MOST_COPIED_CELLS, BlockFunction, Rows, split
+from stablemean._backends.rows import MOST_COPIED_CELLS, BlockFunction, Rows, Transform, split
+from stablemean._backends.threads import cores
 
 T = TypeVar("T")
 
@@ -33,6 +34,11 @@ class DaskRows(Rows):
         taken = self.values[index]
         return ArrayRows(taken.compute()) if taken.size <= MOST_COPIED_CELLS else DaskRows(taken)
 
+    def materialize(self, transform: Transform, most_cells: int) -> Rows | None:
+        if self.values.size > most_cells:
+            return None
+        return ArrayRows(self.values.compute()).materialize(transform, most_cells)
+
     def _map(self, work: BlockFunction[T], axis: int, least: int) -> Iterator[T]:
         values = self.values
         if values.numblocks[1 - axis] > 1:
@@ -50,9 +56,11 @@ class DaskRows(Rows):
 def _work_on_chunk(
     work: list[BlockFunction[T]], chunk: NDArray[Any], start: int, axis: int, least: int
 ) -> list[T]:
-    results = []
-    for own in split(chunk.shape, axis, least):
-        moved = slice(start + own[axis].start, start + own[axis].stop)
-        tile = (moved, own[1]) if axis == 0 else (own[0], moved)
-        results.append(work[0](Block(as_floats(chunk[own]), *tile)))
+    # A Dask worker returns freed memory to the system at once, so the blocks hand theirs on.
+    results, spare = [], dict[Any, Any]()
+    with cores:  # The scheduler spreads the chunks over them, so BLAS must not.
+        for own in split(chunk.shape, axis, least):
+            moved = slice(start + own[axis].start, start + own[axis].stop)
+            tile = (moved, own[1]) if axis == 0 else (own[0], moved)
+            results.append(work[0](Block(as_floats(chunk[own]), *tile, spare)))
     return results

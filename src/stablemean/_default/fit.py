@@ -145,7 +145,7 @@ class _Fitting:
         n, d = self.rows.shape
         if not (self.far and self.far.found.any()):
             return np.zeros(d, dtype=bool)
-        dense = Ranking(metric=np.where(self.judged & (2 * self.columns.untied >= n), 1.0, 0.0))
+        dense = Ranking(metric=np.where(self.judged & self.columns.are_dense(n), 1.0, 0.0))
         labels = label(self.rows, replace(self.rule, ranking=dense, drop_row="never"))
         is_far = ~self.rule.standardizer.invalid.among(labels.dropped)
         far = labels.dropped.where(is_far)

@@ -40,6 +40,10 @@ class Columns(NamedTuple):
         present = np.maximum(n - self.absent, 1) if self.absent.any() else n
         return np.minimum(np.divide(self.untied + 1, present, dtype=np.float32), 1)
 
+    def are_dense(self, n: int) -> Mask:
+        """Mark the columns in which at least half of n rows differ from the centre."""
+        return self.untied >= (n + 1) // 2
+
     def least_scales(self) -> Vector:
         """Return the scale that proportions are credited with, and 0 for other columns."""
         return self.spread.dtype.type(PROPORTION_SCALE) * self.is_proportion
@@ -189,7 +193,7 @@ def choose_scale(columns: Columns, n: int, judged: Mask) -> Scale:
     # A rare value counts by its share, so that junk in a column of zeros decides nothing.
     sizes = spread * columns.untied_shares(n)
     # Nor does slight noise there. A flag is no noise: it tells of a table.
-    is_telling = ((columns.untied >= n / 2) & (spread > 0)) | (spread == 1)
+    is_telling = (columns.are_dense(n) & (spread > 0)) | (spread == 1)
     small = np.count_nonzero(is_telling & (spread < usual / ALIKE))
     alike = max(small, np.count_nonzero(sizes / ALIKE > usual)) <= odd
     return "shared" if alike and sizes.max() / ALIKE**2 <= usual else "columns"
@@ -220,7 +224,7 @@ class Scales(NamedTuple):
         if shared:
             unit = float(sizes.max()) or float(centre.max()) or 1.0
             unit = 1.0 if PLAIN_UNITS[0] < unit < PLAIN_UNITS[1] else unit
-        variances = np.square(sizes / unit) * judged
+        variances = np.square(sizes / unit * judged)
         untied, ranked = columns.untied_shares(n), variances
         floors = variances * (1 - untied * ~is_proportion)
         if not shared:
@@ -234,7 +238,7 @@ class Scales(NamedTuple):
 
 def _held_to_usual(columns: Columns, n: int, judged: Mask) -> Vector:
     """Return the spreads, but believe none beyond the usual: planted values would set their own."""
-    spread, dense = columns.spread * judged, 2 * columns.untied >= n
+    spread, dense = columns.spread * judged, columns.are_dense(n)
     if (dense & judged).any():
         return np.minimum(spread, (spread * dense).max())
     if len(spread) > n and spread.any():

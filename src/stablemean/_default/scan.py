@@ -166,7 +166,7 @@ class _Pass:
             block = GroupedBlock(block, *self.groups)
         own = self.rule.standardizer
         standard = Standardized(*own.unchecked(block)) if self.is_sound else own(block)
-        squares = standard.z * standard.z
+        squares = standard.block.squared(standard.z)
         return standard, squares, measure(self.rule, standard, squares)
 
     @np.errstate(all="ignore")  # The plain mean is allowed to be infinite.

@@ -8,7 +8,7 @@ from pathlib import Path
 from stablemean._data.files import PARQUET_SUFFIXES
 from stablemean._files import binary, delimited, workbook
 from stablemean._files.interpret import interpret
-from stablemean._files.table import Request, Table
+from stablemean._files.table import Grid, Request, Table
 
 __all__ = ["Request", "Table", "read_table"]
 
@@ -21,7 +21,7 @@ def read_table(path: Path, request: Request) -> Table:
     if request.sheet is not None and suffix not in WORKBOOK_SUFFIXES:
         raise ValueError(f"--sheet needs a workbook, and {path.name} is none.")
     if str(path) == "-":
-        return _from_text(sys.stdin.buffer.read(), "standard input", request)
+        return interpret(_split_text(sys.stdin.buffer.read(), "standard input", request), request)
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder, not a file.")
     if not path.exists():
@@ -35,13 +35,14 @@ def read_table(path: Path, request: Request) -> Table:
     if suffix in (".npy", ".npz"):
         return (binary.read_npy if suffix == ".npy" else binary.read_npz)(path, request)
     delimited.check_size(path.stat().st_size, path.name)
-    return _from_text(path.read_bytes(), path.name, request)
+    return interpret(_split_text(path.read_bytes(), path.name, request), request)
 
 
-def _from_text(data: bytes, name: str, request: Request) -> Table:
+def _split_text(data: bytes, name: str, request: Request) -> Grid:
+    """Split text into cells, after which its bytes are no longer held."""
     if data.startswith(b"\x1f\x8b"):
         try:
             data = gzip.decompress(data)
         except (EOFError, OSError, zlib.error):
             raise ValueError(f"{name} is a truncated or damaged gzip file.") from None
-    return interpret(delimited.read(data, name, request), request)
+    return delimited.read(data, name, request)

@@ -28,7 +28,8 @@ ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 PREVIEW_BYTES = 2**21
 BLOCK_BYTES, LARGEST_BLOCK = 2**21, 2**26  # Arrow cannot read a row that outgrows a block.
 BLOCK_ROWS = 1000
-BYTES_PER_BYTE = 6  # The file, its decoded copies, its cells and their numbers.
+BYTES_PER_BYTE = 4  # The file, its decoded copies, and its cells' text.
+BYTES_PER_CELL = 12  # Where its text starts, and its number.
 NOT_TEXT = "is binary, or text in another encoding than UTF-8, UTF-16 or cp1252."
 CONTROLS = re.compile(rb"[\0-\x08\x0e-\x1a\x1c-\x1f]")
 MOST_CONTROLS = 0.02  # Text has fewer control characters than this share.
@@ -38,9 +39,10 @@ ONE_NUMBER = re.compile(
 )
 
 
-def check_size(size: int, name: str) -> None:
-    """Refuse text that is too large to hold."""
-    check_memory(BYTES_PER_BYTE * size, name, "Save it as Parquet, which is read in blocks.")
+def check_size(size: int, name: str, cells: float = 0) -> None:
+    """Refuse text of this many bytes and cells if it is too large to hold."""
+    needed = BYTES_PER_BYTE * size + BYTES_PER_CELL * cells
+    check_memory(needed, name, "Save it as Parquet, which is read in blocks.")
 
 
 def read(data: bytes, name: str, request: Request) -> Grid:
@@ -49,15 +51,17 @@ def read(data: bytes, name: str, request: Request) -> Grid:
     data, windows = _as_utf8(data, name)
     head = io.StringIO(data[:PREVIEW_BYTES].decode(errors="ignore"), newline="").readlines()
     head = head[: len(head) - (len(data) > PREVIEW_BYTES and len(head) > 1)]
+    csv.field_size_limit(2**31 - 1)
     delimiter = _delimiter(head[:PREVIEW_ROWS])
     if delimiter == " ":
         return read(re.sub(rb"(?<=\S)[ \t]+(?=\S)", b"\t", data), name, request)
 
-    csv.field_size_limit(2**31 - 1)
     reader = csv.reader(head, delimiter=delimiter, skipinitialspace=True)
     rows, ends = zip(*((row, reader.line_num) for row in islice(reader, PREVIEW_ROWS)), strict=True)
     header, notes = locate_header(rows, np.array([0, *ends[:-1]]) + 1, request)
     header = _fitted(header, rows)
+    lines_per_byte = len(head) / min(len(data), PREVIEW_BYTES)
+    check_size(len(data), name, len(header.names) * lines_per_byte * len(data))
     skipped = ends[header.start - 1] if header.start else 0
     start = sum(len(line.encode()) for line in head[:skipped])
     if not re.compile(rb"\S").search(data, start):

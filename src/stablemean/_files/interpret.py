@@ -20,6 +20,7 @@ from stablemean._files.roles import DATE, Choice, role_of
 from stablemean._files.summaries import summary_rows
 from stablemean._files.table import Grid, Mark, Request, Table
 
+PADDED = re.compile(r"0\d{3,}")
 MOST_TABLES = 100  # Rows looked at for the header of another table.
 
 
@@ -37,13 +38,14 @@ def interpret(grid: Grid, request: Request) -> Table:
     wanted += [choice.weight] if choice.weight else []
     marks = decimal_marks(grid, samples, kinds, request.decimal)
 
+    pa.default_memory_pool().release_unused()  # Splitting left much, and NumPy cannot reuse it.
     values = np.empty((len(grid.lines), len(wanted)), order="F")
 
     def read(name: str, out: Vector) -> Parsed:
         if kinds[name] == "boolean":
             found = numbers.parse_booleans(cells[name])
         else:
-            found = _read_numbers(grid, grid.names.index(name), marks[name], request)
+            found = _read_numbers(grid, grid.places[name], marks[name], request)
         out[:] = found.values
         return found._replace(values=out)
 
@@ -69,7 +71,7 @@ def interpret(grid: Grid, request: Request) -> Table:
             return None
         if name not in parsed:
             return kinds[name]
-        padded = any(re.fullmatch(r"0\d{3,}", cell) for cell in samples[name])
+        padded = any(map(PADDED.fullmatch, samples[name]))
         return role_of(name, parsed[name].values[records], padded)
 
     used, skipped = choice.settle({name: role(name) for name in candidates}, grid.source)
@@ -110,6 +112,8 @@ def check_weights(weights: Vector, lines: Index, name: str, place: str) -> None:
 
 def _check_one_table(grid: Grid, columns: list[Parsed], summaries: list[int]) -> None:
     """Refuse a row that has words for all its numbers and repeats a name of the header."""
+    if not all(len(column.strays) for column in columns):
+        return
     wordy = reduce(np.intersect1d, (column.strays for column in columns))
     for row in np.setdiff1d(wordy, summaries)[:MOST_TABLES].tolist():
         if any(
@@ -147,7 +151,7 @@ def _check(
     grid: Grid, name: str, parsed: Parsed, summaries: list[int], mark: Mark | None
 ) -> list[str]:
     """Refuse a column that is ambiguous, and return notes on what was taken for granted in it."""
-    cells = grid.cells[grid.names.index(name)]
+    cells = grid.cells[grid.places[name]]
 
     def cell(row: int) -> str:
         return f"{cells[row].as_py().strip()!r:.40} on line {grid.lines[row]}"
@@ -168,7 +172,7 @@ def _check(
             f"In {name!r}, {cell(parsed.ambiguous)} is read as "
             f"{parsed.values[parsed.ambiguous]:.0f}. --decimal changes that."
         )
-    if len(strays := np.setdiff1d(parsed.strays, summaries)):
+    if len(parsed.strays) and len(strays := np.setdiff1d(parsed.strays, summaries)):
         counted = Counter(word.strip() for word in pick(cells, strays).to_pylist()).most_common()
         shown = listing([f"{word!r:.30} ({count:,})" for word, count in counted])
         notes.append(

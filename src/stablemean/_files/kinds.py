@@ -22,6 +22,8 @@ SPELT_DATE = re.compile(
 
 def kind_of(sample: list[str], name: str, request: Request) -> str:
     """Say from a sample of its cells what a column holds."""
+    if sample and not request.missing and numbers.are_plain(sample):
+        return "number"
     absent = {word.lower() for word in request.missing}
     cells = [word for cell in sample if (word := tidy(cell)).lower() not in absent]
     if not cells:
@@ -63,13 +65,13 @@ def decimal_marks(
             name: numbers.sample(cells.filter(np.isnan(typed))) for name, cells, typed in pairs
         }
     own = {name: numbers.decimal_marks(sample) for name, sample in samples.items()}
-    everywhere = sum((own[name] for name in own if kinds[name] == "number"), Counter[str]())
+    everywhere = {mark for name in own if kinds[name] == "number" for mark in own[name]}
 
     def mark(name: str) -> Mark | None:
         if len(own[name]) > 1:
             return None
         if own[name] or len(everywhere) == 1:
-            return cast(Mark, (own[name] or everywhere).most_common(1)[0][0])
+            return cast(Mark, min(own[name] or everywhere))
         delimiter, text = "" if grid.typed else grid.dialect.delimiter, "".join(samples[name])
         if delimiter == ";":
             return None if "." in text else ","

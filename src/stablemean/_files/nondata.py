@@ -19,6 +19,8 @@ def data_rows(grid: Grid) -> Grid:
     n = len(grid.lines)
     empty = repeats = np.arange(n)
     for name, column in zip(grid.names, grid.cells, strict=True):
+        if not (len(empty) or len(repeats)):
+            break
         # Each column is looked at only in the rows that are still in question.
         empty = empty[np.asarray(pc.equal(_trimmed(column, empty), ""))]
         if not name.startswith("unnamed "):

@@ -2,10 +2,10 @@
 
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +31,7 @@ _TYPED = re.compile(
     rf" ?(?P<unit>{_CURRENCY}|{_UNIT})?(?(open)\))"
 )
 _UNDER_POINT = re.compile(r"(?:\d*|[1-9]\d{0,2}(?:,\d{2,3})*,\d{3})(?:\.\d*)?(?:[eE][+-]?\d+)?")
+_PLAIN = re.compile(r"-?[0-9]+(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?")
 _SWAP = str.maketrans(".,", ",.")
 _FOOTNOTE = re.compile(r"\d[⁰¹²³⁴⁵⁶⁷⁸⁹½¼¾]")  # Tidying would turn these into more digits.
 _NO_CENTS = re.compile(r"(?<=\d)[.,][-–]+")  # As in 120,-
@@ -94,7 +95,8 @@ def pick(cells: Column, rows: Index) -> Column:
 
 def sample(cells: Column) -> list[str]:
     """Return evenly spaced cells that are not blank."""
-    picked = _spaced(cells)
+    if are_plain(picked := _spaced(cells)):
+        return picked
     if (
         len(found := [cell for cell in picked if tidy(cell).lower() not in BLANKS])
         < len(picked) / 2
@@ -103,12 +105,16 @@ def sample(cells: Column) -> list[str]:
     return found
 
 
-def decimal_marks(cells: Iterable[str]) -> Counter[str]:
-    """Count the cells that make sense under only one decimal mark."""
-    readings = filter(None, map(read_number, cells))
-    return Counter(
-        mark for reading in readings if len(reading.values) == 1 for mark in reading.values
-    )
+def are_plain(cells: Sequence[str]) -> bool:
+    """Say whether all the cells are numbers as programs write them, so that none need be read."""
+    return all(map(_PLAIN.fullmatch, cells))
+
+
+def decimal_marks(cells: Sequence[str]) -> set[str]:
+    """Return each mark under which alone some cell makes sense."""
+    readings = filter(None, (read_number(cell) for cell in cells if not cell.isdecimal()))
+    marks = (mark for reading in readings if len(reading.values) == 1 for mark in reading.values)
+    return set(islice(marks, 1 if are_plain(cells) else None))
 
 
 def parse(cells: Column, mark: Mark | None, missing: Sequence[str]) -> Parsed:
@@ -162,6 +168,8 @@ def conflicting_units(units: dict[str, int]) -> list[int]:
 
 
 def _spaced(cells: Column) -> list[str]:
+    if len(cells) < SAMPLED_CELLS:
+        return cells.to_pylist()
     return [cells[i].as_py() for i in range(0, len(cells), len(cells) // SAMPLED_CELLS + 1)]
 
 

@@ -92,7 +92,7 @@ class Choice:
             not used and list(roles.values()).count(IDENTIFIER) == 1
         ):  # It is all there is to average.
             used = [name for name, role in roles.items() if role == IDENTIFIER and len(roles) == 1]
-        skipped = {name: role for name, role in roles.items() if role and name not in used}
+        skipped = {name: role for name, role in roles.items() if role and [name] != used}
         if not used:
             why = listing([f"{name!r} ({role})" for name, role in skipped.items()])
             hint = f": it skips {why}. --columns overrides that." if why else "."

@@ -58,7 +58,9 @@ def summary_rows(grid: Grid, values: Matrix, words: Mapping[str, Index | None]) 
 def _matching(grid: Grid, words: Mapping[str, Index | None], pattern: str) -> Mask:
     matching = np.zeros(len(grid.lines), dtype=bool)
     for name, rows in words.items():
-        cells = grid.cells[grid.names.index(name)]
+        if rows is not None and not len(rows):
+            continue
+        cells = grid.cells[grid.places[name]]
         found = pc.match_substring_regex(cells if rows is None else pick(cells, rows), pattern)
         matching[slice(None) if rows is None else rows] |= np.asarray(found, dtype=bool)
     return matching

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
 from stablemean._arrays import Index, Vector
@@ -44,6 +45,11 @@ class Grid:
     notes: list[str]
     dialect: Dialect = Dialect()
     typed: list[Vector] | None = None  # A sheet's true numbers, with NaN for its other cells.
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        """The position of each column, by its name."""
+        return {name: j for j, name in enumerate(self.names)}
 
 
 @dataclass(frozen=True, kw_only=True)

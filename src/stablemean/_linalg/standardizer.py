@@ -9,7 +9,7 @@ import numpy as np
 
 from stablemean._arrays import HUGE, Index, Mask, Matrix, Vector
 from stablemean._backends import Block, CellList
-from stablemean._backends.blocks import Cells, difference, like, namespace, zeroed
+from stablemean._backends.blocks import Cells, like, namespace, zeroed
 
 SAFE = 1e11  # Below this, sums of cubes over a block stay finite in float32.
 
@@ -113,7 +113,7 @@ class Standardizer:
     def unchecked(self, block: Block, narrow: bool = False) -> tuple[Block, Cells]:
         """Standardise a block that has nothing to leave out. If `narrow`, float32 will do."""
         block = block.with_zeros(self._alters_zeros)
-        z = difference(block.cells, block.per_column(self.centre), narrow)
+        z = block.minus(block.per_column(self.centre), narrow)
         if self.unit is not None:
             z /= like(block.per_column(self.unit), z)
         return block, z
