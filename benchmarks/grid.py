@@ -57,7 +57,8 @@ def draw(found: pd.DataFrame) -> None:
         for n, d, ratio in cases[["n", "d", "np.median"]].itertuples(index=False):
             i, j = ROWS.index(len(str(n)) - 1), len(str(d)) - 1
             ratios[i, j] = ratio
-            axes.text(j, i, f"{ratio:.2g}", ha="center", va="center", fontsize=9)
+            ink = "black" if 1 / 8 < ratio < 12 else "white"
+            axes.text(j, i, f"{ratio:.2g}", ha="center", va="center", fontsize=9, color=ink)
         image = axes.imshow(ratios, "RdBu", LogNorm(1 / 50, 50), origin="lower", aspect="auto")
         axes.set_xticks(np.array(COLUMNS) - 0.5, [f"$10^{power}$" for power in COLUMNS])
         axes.set_yticks(np.arange(len(ROWS)) - 0.5, [f"$10^{power}$" for power in ROWS])

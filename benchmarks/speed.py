@@ -1,7 +1,7 @@
 """Time and memory in this process, as ratios within one run.
 
-python benchmarks/speed.py                # everything
-python benchmarks/speed.py shapes hard    # some of: grid shapes groups hard growth methods large peers
+python benchmarks/speed.py              # everything
+python benchmarks/speed.py shapes hard  # of: grid shapes groups hard growth methods large peers
 SEED=1 python benchmarks/speed.py grid    # other random inputs
 """
 

@@ -11,14 +11,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stablemean._arrays import Index, Mask, Vector, union
+from stablemean._arrays import HUGE, Index, Mask, Vector, union
 from stablemean._backends import Rows
 from stablemean._default.fit import Fit, fit_rule
 from stablemean._default.groups import Groups
-from stablemean._default.rule import FIRST_CUT, INVALID, KEPT, Labels, Rule
+from stablemean._default.rule import FIRST_CUT, INVALID, KEPT, Labels, Rule, with_cutoffs
+from stablemean._default.scaling import TAIL_PER_SPREAD
 from stablemean._default.scan import Scan, label, scan
 from stablemean._default.settings import EXACT_CELLS, Settings, budget_of
-from stablemean._default.tail_test import COLUMN_MARGIN, GAUSSIAN_TAIL, margin_at
+from stablemean._default.tail_test import COLUMN_MARGIN, GAUSSIAN_TAIL, largest_of, margin_at
 
 SAMPLE_ROWS = 2**13  # Shows a group of 0.5% by some 40 rows.
 ROWS_PER_SAMPLED, FEWEST_SAMPLED = 4, 2**11  # Shorter data gets a quarter of its rows, or these,
@@ -68,6 +69,7 @@ def fit_and_scan(
 
     sample: Index = np.sort(rng.choice(n, sample_size(n, d), replace=False, shuffle=False))
     fit, seen, extreme = fit_to(rows.take(sample), sample), sample, sample[:0]
+    fit = _allowing_for_unseen_tails(fit, n / len(sample))
     sampled, found = fit.columns, scan(rows, fit.rule, weights, groups)
     fitted_to = sample
     for _ in range(REFITS):
@@ -85,7 +87,7 @@ def fit_and_scan(
         counts = np.full(len(seen), (n - len(extreme)) / (len(seen) - len(extreme)))
         counts[seen.searchsorted(extreme)], some = 1, rows.take(seen)
         again = fit_to(some, seen, counts=counts, sampled=sampled)
-        if _agree(again.rule, fit.rule, some, groups and groups.take(seen)):
+        if _agree(again.rule, fit.rule, is_firm, some, groups and groups.take(seen)):
             fit = fit._replace(group=again.group and fit.group)
             break
         del found  # Its labels take 5 bytes a row.
@@ -117,6 +119,20 @@ def apply(
         ranking = ranking._replace(limit=COLUMN_MARGIN * longest)
     rule = replace(rule, ranking=ranking, flags_cells=bool(flags_cells or not touched))
     return fit._replace(rule=rule), found
+
+
+def _allowing_for_unseen_tails(fit: Fit, times: float) -> Fit:
+    """Widen the cutoffs of heavy tails that lost no cell, for data with this many times the rows.
+
+    The cells that this lets through make their rows long, so the next fit still sees them.
+    """
+    rule, columns = fit.rule, fit.columns
+    if columns is None or rule.standardizer.cutoffs is None:
+        return fit
+    is_heavy = columns.largest / (COLUMN_MARGIN * TAIL_PER_SPREAD) > columns.spread
+    is_heavy[[j - len(rule.cuts) for j in fit.profiles if j >= len(rule.cuts)]] = False
+    cutoffs = rule.standardizer.cutoffs * np.where(is_heavy, largest_of(times), 1)
+    return fit._replace(rule=with_cutoffs(rule, np.minimum(cutoffs, HUGE)))
 
 
 def _length(score: float) -> float:
@@ -168,10 +184,16 @@ def _extreme_rows(labels: Labels, rule: Rule, is_firm: Mask, sample: Index, know
     return rows[np.argsort(scores)[-count:]]
 
 
-def _agree(again: Rule, first: Rule, rows: Rows, groups: Groups | None) -> bool:
-    """Say whether two rules know the same codes, and leave the same of these rows and cells."""
+def _agree(again: Rule, first: Rule, is_firm: Mask, rows: Rows, groups: Groups | None) -> bool:
+    """Say whether two rules know the same codes, and leave the same of these rows and cells.
+
+    A column's firm cutoff stands, though another fit would move it a little.
+    """
     if again.standardizer.invalid.code_list() != first.standardizer.invalid.code_list():
         return False
     one, other = label(rows, again, groups), label(rows, first, groups)
-    same_cells = np.array_equal(one.dropped[:2], other.dropped[:2])
-    return same_cells and np.array_equal(one.reasons == KEPT, other.reasons == KEPT)
+    is_open = ~is_firm[-first.width :]
+    cells, others = (own.dropped.where(is_open[own.dropped.columns])[:2] for own in (one, other))
+    return np.array_equal(cells, others) and np.array_equal(
+        one.reasons == KEPT, other.reasons == KEPT
+    )

@@ -122,6 +122,8 @@ def _describe(
         unsure |= codes.might_be_codes(low) | codes.might_be_codes(high)
     part = part._replace(largest=largest, untied=np.full_like(part.untied, height - 1))
     found: list[tuple[int, float]] = []
+    if 2 * np.count_nonzero(unsure) > len(unsure):  # Picking those out would cost more.
+        return columns, *_describe_fully(invalid, searched, allowance, block)
     if unsure.any():
         again = ColumnBlock(values[unsure], columns[unsure])
         whole, found = _describe_fully(invalid, searched, allowance, again)

@@ -16,18 +16,15 @@ from stablemean._default.tail_test import (
 )
 from stablemean._default.tails import Tails, block_edges
 
-LONG_SERIES = 512  # In a shorter one, the closer bound would cost as much as the test itself.
-
 
 @np.errstate(all="ignore")
 def suspects(tails: Tails, criteria: Criteria) -> Index:
     """Return the series in which the test might find anything, with this focus or more."""
-    length = tails.distances.shape[1]
-    if length < 3:
+    if tails.distances.shape[1] < 3:
         return np.empty(0, dtype=np.intp)
     blocks = _Blocks(tails, criteria)
     some = np.flatnonzero(blocks.are_far_enough(blocks.root_mean_square).any(axis=1))
-    if length < LONG_SERIES or not len(some):
+    if not len(some):
         return some
     if len(some) < len(tails.distances):
         own = Criteria._make(x[some] if np.ndim(x) == 2 else x for x in criteria)  # type: ignore[index,arg-type]

@@ -124,9 +124,10 @@ def tail_test(tails: Tails, criteria: Criteria) -> tuple[Cuts, Cuts]:
         & ~_is_a_subclass(cuts)
         & (_is_beyond_doubt(cuts, apart) | (_outweighs_the_rest(cuts) & _leaves_most_values(cuts)))
     )
-    affordable = (cuts.rows <= criteria.budget) | _crosses_a_void(cuts)
-    best = _at_widest_gap(cuts, np.where(allowed & affordable, strength, 0))
-    group = _at_widest_gap(cuts, np.where(allowed & ~affordable & (apart > 1), apart, 0))
+    is_free = _crosses_a_void(cuts)
+    affordable = (cuts.rows <= criteria.budget) | is_free
+    best = _at_widest_gap(cuts, np.where(allowed & affordable, strength, 0), is_free)
+    group = _at_widest_gap(cuts, np.where(allowed & ~affordable & (apart > 1), apart, 0), is_free)
     return _with_backstop(cuts, best), group
 
 
@@ -190,7 +191,8 @@ def _is_a_subclass(cuts: Candidates) -> Mask:
 def _crosses_a_void(cuts: Candidates) -> Mask:
     """No natural group lies this far out, so the cut may exceed the budget."""
     # Of much junk, the nearest may lie near by chance, so the typical value counts too.
-    return np.cbrt(cuts.nearest**2 * cuts.typical) > VOID * np.maximum(cuts.tail, cuts.magnitude)
+    void = VOID * np.maximum(cuts.tail, cuts.magnitude)
+    return np.square(cuts.nearest / void) * cuts.typical > void
 
 
 def _few_values(cuts: Candidates) -> Matrix:
@@ -204,13 +206,16 @@ def _few_levels(cuts: Candidates) -> Matrix:
     rows_per_value = np.fmax(cuts.rest_rows / cuts.rest_values, 1)
     in_rest = (cuts.criteria.rows - cuts.rows) / rows_per_value / (cuts.rest.distinct + 1)
     repeats = np.minimum(cuts.k / np.maximum(cuts.cut.distinct, 1), in_rest)
+    if not (repeats > 1).any():
+        return np.ones(1)
     most = 1 + 2 * FEW_VALUES / (cuts.rest.distinct + 1)  # Or more rows would mean more doubt.
     return np.minimum(np.maximum(repeats, 1) ** LEVELS, most) ** cuts.focus
 
 
 def _lone_value(cuts: Candidates) -> Matrix:
     """Of many skewed columns, one or another has a lone far value by chance."""
-    return np.where(cuts.k == 1, largest_of(cuts.criteria.columns / FEW_COLUMNS) ** cuts.lean, 1)
+    chances = largest_of(cuts.criteria.columns / FEW_COLUMNS)
+    return np.power(chances, cuts.lean, out=np.ones(cuts.k.shape), where=cuts.k == 1)
 
 
 def largest_of(columns: float) -> float:
@@ -218,7 +223,7 @@ def largest_of(columns: float) -> float:
     return max(columns, 1) ** (1 / 3)
 
 
-def _at_widest_gap(cuts: Candidates, strength: Matrix) -> Cuts:
+def _at_widest_gap(cuts: Candidates, strength: Matrix, is_free: Mask) -> Cuts:
     """Make the strongest cut, but stop early at a wider gap, to spare the clean values there."""
     each, best = np.arange(len(strength)), strength.argmax(axis=1)
     most = cuts.rows[each, best, None]
@@ -227,7 +232,7 @@ def _at_widest_gap(cuts: Candidates, strength: Matrix) -> Cuts:
     threshold = (cuts.nearest[chosen] + cuts.next[chosen]) / 2 * cuts.unit[:, 0]
     found = strength[each, best]
     rows = cuts.rows[chosen] * (found > 0)
-    cost = rows * ~_crosses_a_void(cuts)[chosen]
+    cost = rows * ~is_free[chosen]
     return Cuts(found, np.where(found > 0, threshold, np.inf), rows, cost)
 
 
