@@ -10,7 +10,7 @@ from stablemean._default.search import View
 RANKED_COLUMNS = 4096  # Wider rows are ranked by their plain length, to save a pass.
 ROWS_PER_DIRECTION = 15  # With fewer rows for each, a leading direction may be one bad row's own.
 LEAST_COUNTED = 0.15  # Wrong labels show along leading directions too, so each keeps this share.
-SLIGHT = 0.25  # A smaller discount would cost a product with every row, and change no order.
+SLIGHT = 0.01  # A discount of less of the squared length is not worth a product with every row.
 MEDIAN_SQUARE = 0.455  # Not tuning: that of a standard normal.
 
 
@@ -30,7 +30,7 @@ def rank_by(view: View, scales: Scales) -> Ranking:
     # Measured by medians, a few like rows cannot make their own direction a usual one.
     usual = view.typical_squares[:count] / MEDIAN_SQUARE
     discounts = np.minimum(ratio(np.maximum(usual - variances[count], 0), usual), 1 - LEAST_COUNTED)
-    if not len(chosen := np.flatnonzero(discounts > SLIGHT)):
+    if not len(chosen := np.flatnonzero(discounts * usual > SLIGHT * typical**2)):
         return Ranking(typical)
     directions = view.geometry.directions(axes[chosen])
     return Ranking(typical, None, np.sqrt(discounts[chosen, None]) * directions)

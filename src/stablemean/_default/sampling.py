@@ -7,7 +7,7 @@ the rule is fitted again: on those rows, and on the sample standing for all the 
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -73,13 +73,10 @@ def fit_and_scan(
     sampled, found = fit.columns, scan(rows, fit.rule, weights, groups)
     fitted_to = sample
     for _ in range(REFITS):
-        is_firm, unexplained = _causes(found, fit.rule, seen)
-        # A cut of a few rows of the sample may be an accident.
-        is_unsettled = unexplained.seen > 0 and not len(extreme)
-        # Only if most of the extreme rows went may they have crowded out others.
-        is_crowded = 2 * np.count_nonzero(found.labels.reasons[extreme]) >= len(extreme)
-        may_hide = is_crowded and _has_a_long_row(found, fit.rule, seen)
-        if not (is_unsettled or unexplained.unseen or may_hide):
+        if 2 * np.count_nonzero(found.labels.reasons[extreme]) < len(extreme):
+            break  # Only if most of the extreme rows went may they have crowded out others.
+        is_firm, has_others = _firm_reasons(found, fit.rule, seen)
+        if not (has_others or _has_a_long_row(found, fit.rule, seen)):
             break
         fresh = _extreme_rows(found.labels, fit.rule, is_firm, sample, extreme)
         extreme = union(extreme, fresh)
@@ -140,15 +137,11 @@ def _length(score: float) -> float:
     return score / (1 - score) if score < 1 else np.inf
 
 
-class _Unexplained(NamedTuple):
-    """How many rows and cells go by tests that the fit based on only a few."""
+def _firm_reasons(found: Scan, rule: Rule, seen: Index) -> tuple[Mask, bool]:
+    """Mark the reasons that the fit based on many rows, and say if anything goes for another.
 
-    seen: int
-    unseen: int
-
-
-def _causes(found: Scan, rule: Rule, seen: Index) -> tuple[Mask, _Unexplained]:
-    """Mark the firm reasons, and count what goes for others. A dropped cell's is its column."""
+    A dropped cell's reason is its column.
+    """
     labels, first_column = found.labels, FIRST_CUT + len(rule.cuts)
     cells, size = first_column + labels.dropped.columns, first_column + rule.width
     seen_cells = cells[np.isin(labels.dropped.rows, seen, kind="table")]
@@ -156,8 +149,8 @@ def _causes(found: Scan, rule: Rule, seen: Index) -> tuple[Mask, _Unexplained]:
     every = np.bincount(cells, minlength=size)
     every[: len(found.census.rows)] += found.census.rows
     is_firm = known >= FIRM_ROWS
-    known[KEPT] = every[KEPT] = is_firm[KEPT] = 0
-    return is_firm, _Unexplained(int(known @ ~is_firm), int((every - known) @ ~is_firm))
+    every[KEPT] = is_firm[KEPT] = 0
+    return is_firm, bool(every[~is_firm].any())
 
 
 def _has_a_long_row(found: Scan, rule: Rule, seen: Index) -> bool:

@@ -164,9 +164,7 @@ class _Pass:
     def _measure(self, block: Block) -> tuple[Standardized, Any, Measures]:
         if self.groups is not None:
             block = GroupedBlock(block, *self.groups)
-        own = self.rule.standardizer
-        standard = Standardized(*own.unchecked(block)) if self.is_sound else own(block)
-        squares = standard.block.squared(standard.z)
+        standard, squares = self.rule.standardizer.with_squares(block, self.is_sound)
         return standard, squares, measure(self.rule, standard, squares)
 
     @np.errstate(all="ignore")  # The plain mean is allowed to be infinite.

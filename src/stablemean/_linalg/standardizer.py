@@ -97,10 +97,22 @@ class Standardizer:
     def __call__(self, block: Block) -> Standardized:
         """Standardise a block in its own precision, or in float64 where that would overflow."""
         block, z = self.unchecked(block)
-        cells, xp = block.cells, namespace(block.cells)
-        if not self.invalid and _is_within(z, self._least_cutoff):
-            return Standardized(block, z)
+        is_sound = not self.invalid and _is_within(z, self._least_cutoff)
+        return Standardized(block, z) if is_sound else self._checked(block, z)
 
+    @np.errstate(all="ignore")
+    def with_squares(self, block: Block, is_sound: bool = False) -> tuple[Standardized, Cells]:
+        """Standardise a block and square it. The squares show more cheaply that all is well."""
+        block, z = self.unchecked(block)
+        if is_sound or not self.invalid:
+            squares = block.squared(z)
+            if is_sound or _is_at_most(squares, self._least_cutoff**2):
+                return Standardized(block, z), squares
+        standard = self._checked(block, z)
+        return standard, standard.block.squared(standard.z)
+
+    def _checked(self, block: Block, z: Cells) -> Standardized:
+        cells, xp = block.cells, namespace(block.cells)
         cutoffs = like(HUGE, z) if self.cutoffs is None else block.per_column(self.cutoffs)
         missing, bad = self.invalid.are_missing(cells), xp.abs(z) > cutoffs
         if self.invalid or self._reaches_past_safe:
@@ -144,6 +156,14 @@ def narrowed(z: Cells) -> Cells:
     return narrow if _is_within(narrow, SAFE) else z
 
 
+def _is_at_most(values: Cells, limit: float) -> bool:
+    """Say whether no value is NaN or above the limit. Not every library's `max` reports NaN."""
+    if isinstance(values, np.ndarray):
+        return not values.size or bool(values.max() <= limit)
+    return bool(namespace(values).all(values <= limit))
+
+
 def _is_within(z: Cells, limit: float) -> bool:
-    xp = namespace(z)
-    return 0 in z.shape or bool(xp.max(z) <= limit and xp.min(z) >= -limit)  # False for NaN.
+    if isinstance(z, np.ndarray):
+        return _is_at_most(z, limit) and (not z.size or bool(z.min() >= -limit))
+    return _is_at_most(abs(z), limit)
