@@ -1,6 +1,7 @@
 """The mean of high-dimensional data that has heavy tails and bad rows."""
 
 from stablemean._default.rule import Rule
+from stablemean._errors import InputError
 from stablemean._estimators.base import StableMeanWarning
 from stablemean._estimators.blame import Blame
 from stablemean._estimators.compare import Comparison, Difference, compare_means
@@ -19,6 +20,7 @@ __all__ = [
     "Comparison",
     "Difference",
     "GroupedResult",
+    "InputError",
     "RobustMeanResult",
     "Round",
     "Rule",

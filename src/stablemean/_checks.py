@@ -6,6 +6,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from stablemean._errors import InputError
+
 Seed: TypeAlias = int | np.random.Generator | None
 
 
@@ -14,16 +16,16 @@ def check_number(name: str, value: Any, least: float = 0) -> None:
     if not isinstance(value, Real) or isinstance(value, bool):
         raise TypeError(f"{name} must be a number, got {value!r}.")
     if not math.isfinite(value):
-        raise ValueError(f"{name} must be a finite number, got {value}.")
+        raise InputError(f"{name} must be a finite number, got {value}.")
     if value < least:
-        raise ValueError(f"{name} must be at least {least}, got {value}.")
+        raise InputError(f"{name} must be at least {least}, got {value}.")
 
 
 def check_positive(name: str, value: Any) -> None:
     """Refuse anything but a finite number above 0."""
     check_number(name, value, least=-math.inf)
     if value <= 0:
-        raise ValueError(f"{name} must be above 0, got {value}.")
+        raise InputError(f"{name} must be above 0, got {value}.")
 
 
 def check_count(name: str, value: Any) -> None:
@@ -38,7 +40,7 @@ def check_share(name: str, value: Any, below: float = 0.5) -> None:
     check_number(name, value)
     if value >= below:
         hint = f" For {value:g}%, pass {value / 100:g}." if 1 <= value < 100 * below else ""
-        raise ValueError(f"{name} must be below {below:g}, got {value}.{hint}")
+        raise InputError(f"{name} must be below {below:g}, got {value}.{hint}")
 
 
 def check_probability(name: str, value: Any) -> None:
@@ -50,7 +52,7 @@ def check_probability(name: str, value: Any) -> None:
 def check_choice(name: str, value: Any, choices: Any) -> None:
     """Refuse anything but one of these words."""
     if not isinstance(value, str) or value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r}.")
+        raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r}.")
 
 
 def generator(rng: Seed) -> np.random.Generator:
@@ -58,6 +60,6 @@ def generator(rng: Seed) -> np.random.Generator:
     try:
         return np.random.default_rng(0 if rng is None else rng)
     except (TypeError, ValueError):
-        raise ValueError(
+        raise InputError(
             f"rng must be a non-negative integer or a numpy Generator, got {rng!r}."
         ) from None

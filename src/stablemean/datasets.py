@@ -16,6 +16,7 @@ from stablemean._checks import (
     check_share,
     generator,
 )
+from stablemean._errors import InputError
 
 __all__ = ["Sample", "corrupt", "heavy_tailed", "spiked"]
 
@@ -170,7 +171,7 @@ def corrupt(
     check_share("share", share)
     check_count("directions", directions)
     if directions > d:
-        raise ValueError(f"directions must be at most the {d} columns, got {directions}.")
+        raise InputError(f"directions must be at most the {d} columns, got {directions}.")
     distance = max(d**0.5, 8) if distance is None else distance
     check_positive("distance", distance)
     # A stream of its own, or the same seed would tie the directions to the sample's first rows.

@@ -6,6 +6,7 @@ import signal
 import array_api_strict
 import dask.array as da
 import dask.dataframe as dd
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -34,6 +35,10 @@ def tensor(X, _):
     return pytest.importorskip("torch").tensor(X, requires_grad=True)
 
 
+def restricted(X, device):
+    return array_api_strict.asarray(X.astype(np.float32), device=array_api_strict.Device(device))
+
+
 BACKENDS = {
     "fortran": lambda X, _: np.asfortranarray(X),
     "memmap": lambda X, tmp: np.load(saved(tmp / "x.npy", lambda p: np.save(p, X)), mmap_mode="r"),
@@ -51,7 +56,11 @@ BACKENDS = {
     "sparse": lambda X, _: sparse.csc_matrix(X),
     "array api": lambda X, _: array_api_strict.asarray(X),
     "torch": tensor,
+    "jax": lambda X, _: jnp.asarray(X, dtype=jnp.float32),
+    "no float64": lambda X, _: restricted(X, "no_float64"),
+    "no 64 bits": lambda X, _: restricted(X, "no_x64"),
 }
+IN_FLOAT32 = ("jax", "no float64", "no 64 bits")
 METHODS = {
     "default": {"scale": "shared"},
     "table": {"scale": "columns"},
@@ -80,20 +89,30 @@ def nothing_is_small(monkeypatch):
 def test_every_backend_and_method_agree(backend, method, tmp_path, request):
     X = corrupt(heavy_tailed(300, 8, "gaussian"), 0.08, distance=15).X
     X[3, 1], X[4, 2], X[5, 3], X[6] = np.nan, np.inf, -999, 0
+    atol = 1e-4 if backend in IN_FLOAT32 else 1e-9
     expected = robust_mean(X, **METHODS[method])
     request.getfixturevalue("nothing_is_small")
     result = robust_mean(BACKENDS[backend](X, tmp_path), **METHODS[method])
-    assert_allclose(unwrap(result.mean), expected.mean, atol=1e-9)
-    assert_allclose(unwrap(result.plain_mean), expected.plain_mean, atol=1e-9)
-    assert_allclose(unwrap(result.interval()[1]), expected.interval()[1], atol=1e-9)
+    assert_allclose(unwrap(result.mean), expected.mean, atol=atol)
+    assert_allclose(unwrap(result.plain_mean), expected.plain_mean, atol=atol)
+    assert_allclose(unwrap(result.interval()[1]), expected.interval()[1], atol=atol)
     assert_array_equal(unwrap(result.missing), expected.missing)
-    assert_allclose(result.weights, expected.weights, atol=1e-9)
+    assert_allclose(result.weights, expected.weights, atol=atol)
 
 
 @pytest.mark.parametrize("shape", [(40_000, 30), (40, 40_000)], ids=["tall", "wide"])
 @pytest.mark.parametrize(
     "backend",
-    ["npy", "parquet vectors", "dask rows", "dask columns", "sparse", "array api", "torch"],
+    [
+        "npy",
+        "parquet vectors",
+        "dask rows",
+        "dask columns",
+        "sparse",
+        "array api",
+        "torch",
+        *IN_FLOAT32,
+    ],
 )
 def test_large_inputs_give_the_clean_rows_mean(backend, shape, clustered, tmp_path):
     X = clustered(*shape, np.float32)

@@ -39,7 +39,7 @@ def test_the_first_run_finds_the_wind(examples):
     )
     assert re.search(r"^1011 .* wind_speed +1048\.36", shown, re.MULTILINE)
     assert re.search(r"^wind_speed +10\.4777 .* 10\.5175", shown, re.MULTILINE)
-    assert "origin (text), time_hour (date)" in shown
+    assert "origin (text), wind_dir (compass bearing), time_hour (date)" in shown
 
 
 def test_csv_and_json_hold_the_librarys_numbers_and_nothing_else(orders, command, means):
@@ -230,3 +230,23 @@ def test_every_summary_names_each_code_with_its_count(by, tmp_path, command, rng
     for text in (shown, as_data, (tmp_path / "r.html").read_text(encoding="utf-8")):
         assert "-200 (30 cells" in text
         assert "9999 (3 cells" in text
+
+
+@pytest.mark.parametrize("fault", [TypeError, ValueError])
+def test_a_fault_of_the_program_is_not_blamed_on_the_user(fault, examples, command, monkeypatch):
+    def fail(*_, **__):
+        raise fault("a bug")
+
+    monkeypatch.setattr("stablemean._cli.run.robust_mean", fail)
+    with pytest.raises(fault):
+        command(examples / "orders.csv")
+
+
+def test_a_terminated_run_leaves_no_file(examples, tmp_path):
+    script = (
+        "import os, signal, stablemean._cli.run as run; from stablemean._cli import main;"
+        "run.write_records = lambda *a, **k: os.kill(os.getpid(), signal.SIGTERM); main()"
+    )
+    arguments = [examples / "orders.csv", "--kept", tmp_path / "kept.csv"]
+    assert subprocess.run([sys.executable, "-c", script, *arguments]).returncode == 143
+    assert not list(tmp_path.iterdir())

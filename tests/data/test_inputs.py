@@ -158,7 +158,6 @@ def test_explain_names_the_cell_to_blame(rng):
         (np.array(["2020"], dtype="datetime64[D]"), "dates"),
         ({"a": [1]}, "dict is not supported"),
         (iter([1, 2]), "not supported"),
-        (pl.LazyFrame({"a": [1]}), "Collect"),
         ("nowhere.npy", "no file"),
     ],
 )

@@ -16,15 +16,6 @@ def orders(examples):
     return pd.read_csv(examples / "orders.csv")
 
 
-@pytest.fixture
-def written(tmp_path):
-    def write(content, name="table.csv"):
-        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return tmp_path / name
-
-    return write
-
-
 def text(frame, **options):
     return frame.to_csv(**{"index": False, "lineterminator": "\n"} | options)
 

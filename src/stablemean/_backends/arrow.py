@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from stablemean._arrays import Index, Matrix
+from stablemean._errors import InputError
 
 
 def is_vector(kind: Any) -> bool:
@@ -19,6 +20,47 @@ def is_number(kind: Any) -> bool:
     """Say whether an Arrow type holds real numbers, booleans, or nothing but nulls."""
     tests = (pa.types.is_floating, pa.types.is_integer, pa.types.is_decimal, pa.types.is_boolean)
     return pa.types.is_null(kind) or any(test(kind) for test in tests)
+
+
+def can_be_averaged(kind: Any) -> bool:
+    """Say whether an Arrow type holds numbers, vectors or durations."""
+    return is_number(kind) or is_vector(kind) or pa.types.is_duration(kind)
+
+
+def plain_type(kind: Any) -> Any:
+    """Return the type with the same values that all of Arrow's functions can handle."""
+    if isinstance(kind, pa.BaseExtensionType):  # Such as a tensor, which is stored as a list.
+        return plain_type(kind.storage_type)
+    if pa.types.is_dictionary(kind) and pa.types.is_string_view(kind.value_type):
+        return pa.dictionary(kind.index_type, pa.large_string())
+    views = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+    return views.get(kind, kind)
+
+
+def plain(table: Any) -> Any:
+    """Return a table with only such types."""
+    fields = [field.with_type(plain_type(field.type)) for field in table.schema]
+    schema = pa.schema(fields, table.schema.metadata)
+    return table if schema == table.schema else table.cast(schema)
+
+
+def saved_index(schema: Any) -> list[str]:
+    """Name the columns that hold the index of a pandas frame."""
+    names = (schema.pandas_metadata or {}).get("index_columns", [])
+    return [name for name in names if isinstance(name, str)]
+
+
+def durations_of(kinds: Sequence[Any], widths: Sequence[int | None]) -> list[int]:
+    """Return where the durations lie among the numbers of a row."""
+    starts = np.cumsum([0, *(width or 1 for width in widths)]).tolist()
+    return [starts[j] for j, kind in enumerate(kinds) if pa.types.is_duration(kind)]
+
+
+def lengths_of(column: Any) -> set[int]:
+    """Return the different lengths of a column's vectors."""
+    import pyarrow.compute as pc
+
+    return set(pc.unique(pc.list_value_length(column).drop_null()).to_pylist())
 
 
 def precision_of(schema: Any) -> type[np.floating[Any]]:
@@ -60,6 +102,8 @@ def to_matrix(
             _copy_vectors(name, column, kind, out[:, start : start + width])
         elif column.type == kind:
             out[:, start] = column.to_numpy(zero_copy_only=False)
+        elif pa.types.is_duration(column.type):
+            out[:, start] = np.asarray(column) / np.timedelta64(1, "s")
         else:
             out[:, start] = np.nan if is_vector(column.type) else column.cast(kind, safe=False)
         start += width or 1
@@ -70,9 +114,8 @@ def _copy_vectors(name: str, column: Any, kind: Any, out: Matrix) -> None:
     import pyarrow.compute as pc
 
     width, rows = out.shape[1], cast(Any, slice(None))
-    lengths = pc.unique(pc.list_value_length(column).drop_null()).to_pylist()
-    if odd := set(lengths) - {width}:
-        raise ValueError(f"The vectors in {name!r} are ragged: lengths {width} and {odd.pop()}.")
+    if odd := lengths_of(column) - {width}:
+        raise InputError(f"The vectors in {name!r} are ragged: lengths {width} and {odd.pop()}.")
     if column.null_count:
         out[:], rows = np.nan, np.asarray(column.is_valid())
     out[rows] = np.asarray(pc.list_flatten(column).cast(kind, safe=False)).reshape(-1, width)

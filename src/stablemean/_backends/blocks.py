@@ -31,15 +31,23 @@ def like(values: Any, cells: Cells) -> Cells:
     """Put host values on the cells' device, in their precision."""
     if isinstance(cells, np.ndarray):
         return np.asarray(values, dtype=cells.dtype, order="C")
-    own = values if type(values) is type(cells) else np.array(values)
-    return namespace(cells).asarray(own, dtype=cells.dtype, device=cells.device)
+    xp = namespace(cells)
+    if type(values) is type(cells):
+        return xp.astype(values, cells.dtype, copy=False)
+    with np.errstate(over="ignore"):  # The device may have no float64 to convert from.
+        own = np.array(values, dtype=np.float32 if cells.dtype == xp.float32 else np.float64)
+    return xp.asarray(own, device=cells.device)
 
 
 def host(values: Cells) -> NDArray[Any]:
-    """Return values from any device as a NumPy array."""
+    """Return values from any device as a NumPy array, which must not be changed."""
     if isinstance(values, np.ndarray | np.generic):
         return values  # type: ignore[return-value]
-    return np.from_dlpack(values.cpu() if hasattr(values, "cpu") else values)
+    return (
+        np.from_dlpack(values.cpu())
+        if hasattr(values, "cpu")
+        else np.from_dlpack(values, device="cpu")
+    )
 
 
 def product(vectors: Sequence[Vector] | Matrix, cells: Cells) -> Matrix:
@@ -69,14 +77,6 @@ def zeroed(values: Cells, mask: Cells) -> Cells:
         return namespace(values).where(mask, like(0, values), values)
     np.copyto(values, 0, where=mask)
     return values
-
-
-def pick(cells: Cells, index: Index) -> Cells:
-    """Return some rows of a block."""
-    xp = namespace(cells)
-    return (
-        cells[index] if xp is np else xp.take(cells, xp.asarray(index, device=cells.device), axis=0)
-    )
 
 
 class CellList(NamedTuple):
@@ -113,10 +113,10 @@ class Block:
     ) -> None:
         self.cells, self.rows, self.columns, self.spare = cells, rows, columns, spare
 
-    def astype(self, dtype: Any) -> "Block":
-        """Return the block in another precision."""
+    def widened(self) -> "Block":
+        """Return the block in float64, and on the host, since not every device has that."""
         block = copy.copy(self)
-        block.cells = namespace(self.cells).astype(self.cells, dtype)
+        block.cells = host(self.cells).astype(np.float64)
         return block
 
     def minus(self, centre: Cells, narrow: bool = False) -> Cells:

@@ -1,16 +1,16 @@
-"""Parquet files, read a batch at a time."""
+"""The numbers in Parquet files, as rows."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
-import pyarrow.parquet as pq
+import pyarrow as pa
 
 from stablemean._arrays import Index, Matrix
 from stablemean._backends import arrow
 from stablemean._backends.array import ArrayRows
 from stablemean._backends.blocks import Block
+from stablemean._backends.parquet_files import ParquetFiles
 from stablemean._backends.rows import BlockFunction, Rows, Tile, split
 from stablemean._backends.threads import mapped
 from stablemean._memory import check_memory
@@ -19,16 +19,8 @@ T = TypeVar("T")
 
 BATCH_CELLS = 2**23  # Arrow reads batches of this size as fast as a whole file.
 FEWEST_BATCHES, FEWEST_BATCH_CELLS = 24, 2**19  # Those in hand stay a small part of the file.
-BUFFER_BYTES = 2**16  # For each column. Without a buffer, a whole row group is read at once.
 COLUMN_BLOCK_CELLS = 2**24  # A block of columns costs a pass, so they are few and large.
 FIRST_ROWS = 64  # A vector's length is nearly always found in these.
-
-
-def batches(path: Path, columns: Sequence[str] | None, size: int) -> Iterator[Any]:
-    """Yield the file's rows as Arrow batches."""
-    with pq.ParquetFile(path, buffer_size=BUFFER_BYTES, pre_buffer=False) as file:
-        for group in range(file.num_row_groups):  # One reader for all would hold on to each.
-            yield from file.iter_batches(size, row_groups=[group], columns=columns)
 
 
 class ParquetRows(Rows):
@@ -37,17 +29,16 @@ class ParquetRows(Rows):
     is_streamed = True
     block_axis = 0
 
-    def __init__(self, path: Path, columns: Sequence[str]) -> None:
-        self._path, self._columns = path, list(columns)
-        schema = pq.read_schema(path)
+    def __init__(self, source: ParquetFiles, columns: Sequence[str]) -> None:
+        self._source, self._columns, schema = source, list(columns), source.schema
         self.widths = [
             self._width(name) if arrow.is_vector(schema.field(name).type) else None
             for name in columns
         ]
         self.labels = arrow.labels_of(columns, self.widths)
-        self.dtype = arrow.precision_of(schema.empty_table().select(self._columns).schema)
+        self.dtype = arrow.precision_of(pa.schema(map(schema.field, columns)))
         self._order = arrow.order_of(self.widths)
-        self._shape = pq.read_metadata(path).num_rows, len(self.labels)
+        self._shape = source.rows, len(self.labels)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -76,7 +67,7 @@ class ParquetRows(Rows):
     def _batches(self) -> Iterator[Any]:
         n, d = self.shape
         size = min(max(n * d // FEWEST_BATCHES, FEWEST_BATCH_CELLS), BATCH_CELLS) // d + 1
-        return batches(self._path, self._columns, size)
+        return self._source.batches(self._columns, size)
 
     def _blocks(self, least: int) -> Iterator[tuple[Any, Tile]]:
         start, size = 0, split(self.shape, 0, least)[0][0].stop
@@ -92,5 +83,5 @@ class ParquetRows(Rows):
         return np.vstack([self._cells(batch)[:, columns].copy() for batch in self._batches()])
 
     def _width(self, name: str) -> int | None:
-        widths = (arrow.width_of(batch[0]) for batch in batches(self._path, [name], FIRST_ROWS))
+        widths = (arrow.width_of(batch[0]) for batch in self._source.batches([name], FIRST_ROWS))
         return next(filter(None, widths), None)

@@ -1,6 +1,7 @@
 """The `stablemean` command. Its work is imported only once the options have been read."""
 
 import os
+import signal
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -10,6 +11,7 @@ import typer
 from typer import Argument, Option
 
 from stablemean import __version__
+from stablemean._errors import InputError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
@@ -32,7 +34,9 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-FILE = "CSV or TSV (gzip too, or - for standard input), .xlsx, Parquet, .npy or .npz."
+FILE = (
+    "CSV or TSV (gzip too, or - for standard input), .xlsx, Parquet (a folder too), .npy or .npz."
+)
 METHODS = "auto, filter, universal_filter, que, gradient_descent or convex."
 Many = list[str] | None
 Word = str | None
@@ -68,6 +72,9 @@ def command(
     header: Annotated[
         int | None, Option(metavar="LINE", min=0, help="The header's line, or 0 for none.")
     ] = None,
+    delimiter: Annotated[
+        Word, _option("MARK", "What parts cells: a character, tab or space.")
+    ] = None,
     decimal: Annotated[Word, _option("MARK", "The decimal mark: . or ,")] = None,
     contamination: Annotated[Number, _option("SHARE", "The most that may be bad (0.2).")] = None,
     method: Annotated[str, Option(metavar="NAME", help=METHODS)] = "auto",
@@ -83,10 +90,18 @@ def command(
         from stablemean._files import Request
 
         if decimal not in (None, ".", ","):
-            raise ValueError(f"--decimal must be . or , but is {decimal!r}.")
+            raise InputError(f"--decimal must be . or , but is {decimal!r}.")
         mark: Any = decimal
         request = Request(
-            columns or (), exclude or (), missing or (), by, weight, sheet, header, mark
+            columns or (),
+            exclude or (),
+            missing or (),
+            by,
+            weight,
+            sheet,
+            header,
+            mark,
+            _as_delimiter(delimiter),
         )
         options = {"contamination": contamination, "method": method, "sigma": sigma, "scale": scale}
         targets = {"--flagged": flagged, "--kept": kept, "--cleaned": cleaned, "--review": review}
@@ -98,22 +113,22 @@ def command(
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except KeyboardInterrupt:
         raise typer.Exit(INTERRUPTED) from None
-    except (ValueError, TypeError, OSError, MemoryError, ImportError) as error:
+    except (InputError, OSError, MemoryError, ImportError) as error:
         from stablemean._report.summary import printable
 
         typer.echo(f"stablemean: {printable(error) or 'Out of memory.'}", err=True)
         raise typer.Exit(1) from None
 
 
-class _WithoutPandas:
-    """Arrow imports pandas if it can, which takes longer than reading most files."""
-
-    def find_spec(self, name: str, *_: object) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError("The stablemean command does not use pandas.", name=name)
+def _as_delimiter(typed: str | None) -> str | None:
+    mark = {"tab": "\t", "\\t": "\t", "space": " "}.get((typed or "").lower(), typed)
+    if mark is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n'):
+        raise InputError(f"--delimiter must be one character, tab or space, but is {typed!r}.")
+    return mark
 
 
 def main() -> None:
     """Run the command as a process of its own."""
-    sys.meta_path.insert(0, _WithoutPandas())
+    # Leaving by an exception lets half-written files be removed.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     app(prog_name="stablemean")

@@ -28,6 +28,7 @@ from stablemean._cli import display
 from stablemean._default.rule import INVALID_SCORE
 from stablemean._default.rule_file import as_json
 from stablemean._drafts import write_all
+from stablemean._errors import InputError
 from stablemean._estimators.options import Options
 from stablemean._estimators.running import running
 from stablemean._files import Request, Table, read_table
@@ -60,9 +61,9 @@ class Job:
 def run(job: Job) -> None:
     check_probability("--level", job.level)
     if job.baseline is not None and job.request.by is None:
-        raise ValueError("--baseline names a group, so it needs --by COLUMN.")
+        raise InputError("--baseline names a group, so it needs --by COLUMN.")
     if "--save-rule" in job.outputs and job.request.by is not None:
-        raise ValueError("--save-rule saves one rule, but with --by each group has its own.")
+        raise InputError("--save-rule saves one rule, but with --by each group has its own.")
     check_targets(job.outputs, job.path)
     request, keywords = _read_options(job)
     with running(progress=sys.stderr.isatty()), warnings.catch_warnings():
@@ -102,7 +103,7 @@ def _read_bounds(text: str) -> tuple[str, tuple[float | None, float | None]]:
     except ValueError:
         name = ""
     if not name:
-        raise ValueError(
+        raise InputError(
             f"--bounds must be like age=0:120, or age=0: for no upper limit: {text!r}."
         )
     return name, (low, high)
@@ -116,7 +117,7 @@ def _estimate(table: Table, job: Job, keywords: dict[str, Any]) -> Outcome:
     try:
         keys = table.keys.cast(pa.large_string())
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        raise ValueError(f"--by needs text, numbers or dates, not {table.keys.type}.") from None
+        raise InputError(f"--by needs text, numbers or dates, not {table.keys.type}.") from None
     if job.baseline is None:
         return robust_mean_by(table.data, keys, **keywords)
     return compare_means(table.data, keys, baseline=job.baseline, level=job.level, **keywords)

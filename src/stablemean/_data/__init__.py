@@ -5,8 +5,9 @@ from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 from stablemean._backends import Rows
-from stablemean._data import arrays, files, frames
+from stablemean._data import arrays, files, frames, lazy
 from stablemean._data.layout import Layout, library_of, listing, unwrap
+from stablemean._errors import InputError
 from stablemean._memory import check_memory
 
 __all__ = ["Dataset", "Layout", "as_rows", "library_of", "listing", "rows_like", "unwrap"]
@@ -24,10 +25,10 @@ class Dataset(NamedTuple):
 
 def as_rows(data: Any) -> Dataset:
     """Check the data and view it as rows, without changing it."""
-    rows, layout = _recognise(data)
+    rows, layout = _recognise(lazy.collected(data))
     n, d = rows.shape
     if not (n and d):
-        raise ValueError(f"The data is empty: it has no {'columns' if n else 'rows'}.")
+        raise InputError(f"The data is empty: it has no {'columns' if n else 'rows'}.")
     check_memory(
         BYTES_PER_ROW * n + BYTES_PER_COLUMN * d,
         f"the scores and means of {n:,} x {d:,}",
@@ -57,22 +58,23 @@ def _recognise(data: Any) -> tuple[Rows, Layout]:
 
 def rows_like(data: Any, labels: Sequence[Hashable] | None, width: int) -> Dataset:
     """View data that must have these columns. A frame may have others too, in any order."""
+    data = lazy.collected(data)
     if labels is not None and frames.is_frame(data):
         data = frames.select(data, frames.sources_of(labels, frames.names_of(data)))
     elif labels is not None and (stored := files.ParquetColumns.of(data)):
         wanted = dict.fromkeys(map(str, frames.sources_of(labels, stored.names)))
         data = stored._replace(names=list(wanted))
     elif labels is not None and frames.is_lazy_frame(data):
-        data = data[frames.sources_of(labels, list(data.columns))]
+        data = lazy.in_fixed_order(data)[frames.sources_of(labels, list(data.columns))]
     found = as_rows(data)
     own = found.layout.labels
     if found.layout.width != width:
-        raise ValueError(f"The mean has {width:,} columns, but these rows {found.layout.width:,}.")
+        raise InputError(f"The mean has {width:,} columns, but these rows {found.layout.width:,}.")
     if (
         labels is not None
         and own is not None
         and width > 1
         and list(map(str, own)) != list(map(str, labels))
     ):
-        raise ValueError("These rows must have the mean's column names, in the same order.")
+        raise InputError("These rows must have the mean's column names, in the same order.")
     return found

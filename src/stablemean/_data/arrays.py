@@ -1,6 +1,8 @@
 """Inputs without labels: arrays, nested lists, sparse matrices, tensors and Dask arrays."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from datetime import timedelta
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -11,8 +13,11 @@ from numpy.typing import NDArray
 from stablemean._backends import ArrayRows, Rows
 from stablemean._backends.array import precision
 from stablemean._backends.blocks import namespace
-from stablemean._backends.device import DeviceRows, device_precision
+from stablemean._backends.device import DeviceRows, has_float64, is_narrow
+from stablemean._data.durations import in_seconds
 from stablemean._data.layout import Layout, library_of, unsupported
+from stablemean._data.lazy import check_order
+from stablemean._errors import InputError
 
 ACCEPTED = "Pass an array, a nested list, a table, or the path of a .npy or Parquet file."
 SMALL_CELLS = 2**20  # A Dask array this small is fetched once, as a larger one's sample would be.
@@ -26,6 +31,9 @@ def from_numpy(data: Any) -> tuple[Rows, Layout]:
     values = data if isinstance(data, np.ndarray) else _from_sequence(data)
     if values.dtype == object:
         values = _from_objects(values)
+    if values.dtype.kind == "m":
+        rows, layout = from_numpy(in_seconds(values))
+        return rows, replace(layout, durations=range(layout.width))
     layout = layout_of(values)
     values = values if np.ma.is_masked(values) else np.asarray(values)
     return ArrayRows(values[:, None] if layout.scalar else values), layout
@@ -52,7 +60,7 @@ def from_device(data: Any) -> tuple[Rows, Layout]:
         xp.__name__,
         width,
         scalar=data.ndim == 1,
-        dtype=np.float32 if device_precision(data) == xp.float32 else np.float64,
+        dtype=np.float32 if is_narrow(data) or not has_float64(data) else np.float64,
         device=data.device,
     )
     return DeviceRows(data[:, None] if layout.scalar else data), layout
@@ -63,6 +71,7 @@ def from_dask(data: Any) -> tuple[Rows, Layout]:
 
     if not hasattr(data, "chunks") or not isinstance(data._meta, np.ndarray):
         raise unsupported(data, "Pass a Dask array of NumPy chunks, or a Dask data frame.")
+    check_order(data)
     if np.isnan(data.shape).any():
         data = data.copy().compute_chunk_sizes()
     layout = layout_of(data)
@@ -80,9 +89,9 @@ def layout_of(values: Any) -> Layout:
 
 def _width(shape: tuple[int, ...]) -> int:
     if not shape:
-        raise ValueError("The data is a single number. Pass a list of them, or rows of them.")
+        raise InputError("The data is a single number. Pass a list of them, or rows of them.")
     if len(shape) > 2:
-        raise ValueError(
+        raise InputError(
             f"The data has {len(shape)} dimensions (shape {shape}), but rows and columns make two. "
             "To flatten each row, pass X.reshape(len(X), -1)."
         )
@@ -101,13 +110,19 @@ def _from_sequence(data: Sequence[Any]) -> NDArray[Any]:
         lengths = [len(row) if hasattr(row, "__len__") else 1 for row in data]
         odd = next((i for i, length in enumerate(lengths) if length != lengths[0]), None)
         where = "" if odd is None else f": row 0 has length {lengths[0]}, row {odd} {lengths[odd]}"
-        raise ValueError(f"The rows are ragged{where}. Pad missing cells with NaN.") from None
+        raise InputError(f"The rows are ragged{where}. Pad missing cells with NaN.") from None
 
 
 def _from_objects(values: NDArray[Any]) -> NDArray[Any]:
     """Convert Python numbers, with None for a missing cell. Text that spells a number is text."""
     cells = np.where(np.ma.getmaskarray(values), None, np.asarray(values))  # type: ignore[call-overload]
-    for kind in set(map(type, cells.flat)) - {type(None)}:
+    kinds = set(map(type, cells.flat))
+    if blanks := {kind for kind in kinds if kind.__name__ in ("NAType", "NaTType")}:  # pandas'.
+        cells = np.where(np.frompyfunc(lambda cell: type(cell) in blanks, 1, 1)(cells), None, cells)
+    kinds -= {type(None), *blanks}
+    if kinds and all(issubclass(kind, timedelta | np.timedelta64) for kind in kinds):
+        return cells.astype("m8[us]")
+    for kind in kinds:
         if not issubclass(kind, Real | Decimal | np.bool_):
             example = next(cell for cell in cells.flat if type(cell) is kind)
             what = "text" if issubclass(kind, str) else f"a {kind.__name__}"

@@ -1,25 +1,22 @@
 """A copy of an input, of its own kind, with some cells blank and some rows gone."""
 
-import os
 from typing import Any
 
 import numpy as np
 
 from stablemean._arrays import Mask
 from stablemean._backends import CellList
-from stablemean._data import Dataset, frames, library_of
-from stablemean._data.files import PARQUET_SUFFIXES
+from stablemean._data import Dataset, frames, lazy, library_of
+from stablemean._data.files import ParquetColumns
 
 
 def cleaned(X: Any, data: Dataset, kept: Mask, blank: CellList) -> Any:
     """Clean `X`, which `data` views. Files and Dask collections are loaded."""
     layout, library = data.layout, library_of(X)
     if library == "dask" and layout.labels is not None:
-        return cleaned(X.compute(), data, kept, blank)
-    if isinstance(X, str | os.PathLike) and str(X).lower().endswith(PARQUET_SUFFIXES):
-        import pyarrow.parquet as pq
-
-        return cleaned(pq.read_table(X), data, kept, blank)
+        return cleaned(lazy.in_fixed_order(X).compute(), data, kept, blank)
+    if stored := ParquetColumns.of(X):
+        return cleaned(stored.source.read(), data, kept, blank)
     if library in ("pandas", "polars", "pyarrow"):
         assert layout.labels is not None
         return frames.without(X, layout.labels, kept, blank)

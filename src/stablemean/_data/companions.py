@@ -8,36 +8,89 @@ from stablemean._arrays import Index, Vector
 from stablemean._data import as_rows, frames, library_of
 from stablemean._data.files import ParquetColumns
 from stablemean._data.layout import find_column
+from stablemean._data.lazy import collected, in_fixed_order, is_unordered
+from stablemean._errors import InputError
 
 
-def detach(X: Any, companion: Any, keyword: str) -> tuple[Any, Any]:
-    """If the companion is a column of the table, by name or as a series, take it out of `X`."""
-    are_pandas = library_of(companion) == library_of(X) == "pandas" and hasattr(companion, "index")
-    if are_pandas and not companion.index.equals(X.index):
-        raise ValueError(f"{keyword} has another index than the data. Use .reindex(X.index).")
-    if not frames.is_frame(X):
-        return (
-            _detach_unread(X, companion, keyword) if isinstance(companion, str) else (X, companion)
+def detach(X: Any, **companions: Any) -> tuple[Any, ...]:
+    """Return the data, and then each companion with its rows in the data's order.
+
+    One that is a column of the table, by name or as a series, is taken out of the data.
+    """
+    X = collected(X)
+    if (
+        library_of(X) == "dask"
+        and hasattr(X, "index")
+        and any(own is not None for own in companions.values())
+    ):
+        X, companions = _shuffled_together(X, companions)
+    for keyword, companion in companions.items():
+        X, companions[keyword] = _detach_one(X, _aligned(X, companion, keyword), keyword)
+    return X, *companions.values()
+
+
+def _shuffled_together(X: Any, companions: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """Carry the companions through any shuffle of a Dask frame, as columns of it."""
+    if not is_unordered(X):
+        return X, companions
+    series = {f" {key} ": own for key, own in companions.items() if library_of(own) == "dask"}
+    for keyword, own in companions.items():
+        if not (own is None or isinstance(own, str) or hasattr(own, "npartitions")):
+            raise InputError(
+                f"After a merge or a sort, Dask's rows have no fixed order, so {keyword} must be a "
+                "column of the same frame, by name or as a Dask series."
+            )
+    frame = in_fixed_order((X.to_frame() if X.ndim == 1 else X).assign(**series))
+    rest = frame.drop(columns=list(series))
+    carried = {key.strip(): frame[key] for key in series}
+    return rest[rest.columns[0]] if X.ndim == 1 else rest, companions | carried
+
+
+def _aligned(X: Any, companion: Any, keyword: str) -> Any:
+    """Put a pandas series in the order of the data's labels, as pandas itself would."""
+    are_labelled = library_of(companion) == library_of(X) == "pandas" and all(
+        hasattr(own, "index") for own in (X, companion)
+    )
+    if not are_labelled or companion.index.equals(X.index):
+        return companion
+    if not (companion.index.is_unique and X.index.isin(companion.index).all()):
+        raise InputError(
+            f"{keyword} has another index than the data, which lacks or repeats some labels. "
+            "To pair the rows by position, pass its .to_numpy()."
         )
-    names, name = frames.names_of(X), getattr(companion, "name", None)
+    return companion.reindex(X.index)
+
+
+def _detach_one(X: Any, companion: Any, keyword: str) -> tuple[Any, Any]:
     if isinstance(companion, str):
-        name = names[find_column(companion, names, keyword)]
-        companion = X[name]
-    elif not (
-        library_of(companion) == library_of(X) and name in names and len(names) > 1
-    ) or not companion.equals(X[name]):
-        return X, companion
-    return frames.select(X, [other for other in names if other != name]), companion
+        return _split_off(X, companion, keyword)
+    if frames.is_frame(X) and _is_a_column(companion, X):
+        return frames.dropped(X, companion.name), companion
+    return X, companion
 
 
-def _detach_unread(X: Any, wanted: str, keyword: str) -> tuple[Any, Any]:
-    """Take a column from a Parquet file or a Dask frame, and leave the others unread."""
+def _is_a_column(companion: Any, frame: Any) -> bool:
+    names, name = frames.names_of(frame), getattr(companion, "name", None)
+    is_named = library_of(companion) == library_of(frame) and len(names) > 1 and name in names
+    return is_named and bool(companion.equals(frame[name]))
+
+
+def _split_off(X: Any, wanted: str, keyword: str) -> tuple[Any, Any]:
+    """Take a column out by name. Of a file or a Dask frame, the others stay unread."""
     if stored := ParquetColumns.of(X):
-        return stored.split_off(stored.names[find_column(wanted, stored.names, keyword)])
-    if frames.is_lazy_frame(X):
-        name = X.columns[find_column(wanted, list(X.columns), keyword)]
-        return X.drop(columns=[name]), X[name]
-    raise TypeError(f"{keyword}={wanted!r} names a column, but the data is no table.")
+        return stored.split_off(
+            stored.source.names[find_column(wanted, stored.source.names, keyword)]
+        )
+    if (
+        library_of(X) == "pandas"
+        and wanted in getattr(X, "index", X).names
+        and wanted not in getattr(X, "columns", ())
+    ):
+        return X, X.index.get_level_values(wanted)
+    if not (frames.is_frame(X) or frames.is_lazy_frame(X)):
+        raise TypeError(f"{keyword}={wanted!r} names a column, but the data is no table.")
+    name = frames.names_of(X)[find_column(wanted, frames.names_of(X), keyword)]
+    return frames.dropped(X, name), X[name]
 
 
 def as_weights(sample_weight: Any, n: int) -> tuple[Vector | None, Index]:
@@ -53,15 +106,15 @@ def as_weights(sample_weight: Any, n: int) -> tuple[Vector | None, Index]:
         raise type(error)(f"sample_weight: {error}") from None
     if rows.shape != (n, 1):
         got = rows.shape[: 1 if layout.scalar else 2]
-        raise ValueError(f"sample_weight needs one number for each of the {n:,} rows, got {got}.")
+        raise InputError(f"sample_weight needs one number for each of the {n:,} rows, got {got}.")
     weights = rows.to_numpy()[:, 0].astype(np.float64)
     blank = np.flatnonzero(np.isnan(weights))
     weights[blank] = 0
     if len(wrong := np.flatnonzero((weights < 0) | np.isinf(weights))):
-        raise ValueError(
+        raise InputError(
             "sample_weight must be finite and at least 0, "
             f"but row {wrong[0]} has {weights[wrong[0]]}."
         )
     if not weights.any():
-        raise ValueError("sample_weight is missing or 0 in every row: there is nothing to average.")
+        raise InputError("sample_weight is missing or 0 in every row: there is nothing to average.")
     return weights / weights.max(), blank

@@ -12,6 +12,7 @@ from stablemean._backends import ArrayRows, CellList, Rows
 from stablemean._checks import check_choice
 from stablemean._data import arrays
 from stablemean._data.layout import Layout, find_column, library_of, listing, unsupported
+from stablemean._data.lazy import in_fixed_order
 
 NUMERIC_OBJECTS = {"empty", "boolean", "integer", "floating", "mixed-integer-float", "decimal"}
 
@@ -51,6 +52,12 @@ def select(frame: Any, names: Sequence[Hashable]) -> Any:
     wanted, own = dict.fromkeys(names), nw.from_native(frame, eager_only=True)
     places = {name: j for j, name in enumerate(own.columns)}
     return own[:, [places[name] for name in wanted]].to_native()
+
+
+def dropped(frame: Any, name: Hashable) -> Any:
+    """Return a frame, or a Dask frame, without one column."""
+    others = [other for other in names_of(frame) if other != name]
+    return frame[others] if is_lazy_frame(frame) else select(frame, others)
 
 
 def without(data: Any, labels: Sequence[Hashable], kept: Mask, blank: CellList) -> Any:
@@ -95,7 +102,7 @@ def from_pandas(data: Any) -> tuple[Rows, Layout]:
 
 
 def from_dask(data: Any) -> tuple[Rows, Layout]:
-    table = data.to_frame() if data.ndim == 1 else data
+    table = in_fixed_order(data.to_frame() if data.ndim == 1 else data)
     _pandas_values(table._meta_nonempty)
     values = table.map_partitions(_pandas_values, np.float64, meta=np.empty((0, table.shape[1])))
     return arrays.from_dask(values)[0], _pandas_layout(table, data.ndim == 1)
@@ -108,28 +115,41 @@ def from_arrow(data: Any) -> tuple[Rows, Layout]:
 
     library = library_of(data)
     if library == "polars" and not hasattr(data, "to_arrow"):
-        raise unsupported(data, "Collect it into a table first.")
+        raise unsupported(data, "Pass a DataFrame, a LazyFrame or a Series.")
     name = getattr(data, "name", "") if library == "polars" else ""
-    table = data.to_arrow() if library == "polars" else data
+    table = _narrowed_polars(data).to_arrow() if library == "polars" else data
     if library == "pandas":
         table = pa.Table.from_pandas(data, preserve_index=False)
     single = isinstance(table, pa.Array | pa.ChunkedArray)
     table = pa.table({name or "values": table}) if single else table
     if not isinstance(table, pa.Table | pa.RecordBatch):
         raise unsupported(data, "Read it into a table first.")
+    table = arrow.plain(pa.table(table))
+    if stored := set(arrow.saved_index(table.schema)):
+        table = table.select([j for j, name in enumerate(table.column_names) if name not in stored])
     check_schema(table.schema)
     widths = [arrow.width_of(column) for column in table.columns]
     labels = arrow.labels_of(table.schema.names, widths)
     values = arrow.to_matrix(table, widths)
     layout = Layout(library, len(labels), labels, single and not any(widths), scale="columns")
+    layout = replace(layout, durations=arrow.durations_of(table.schema.types, widths))
     return ArrayRows(values), replace(layout, scale="shared") if all(widths) else layout
+
+
+def _narrowed_polars(data: Any) -> Any:
+    """Turn Polars' 128-bit integers, which Arrow lacks, into floats."""
+    import polars as pl
+
+    if isinstance(data, pl.Series):
+        return data.cast(pl.Float64) if "Int128" in str(data.dtype) else data
+    return data.cast({own: pl.Float64 for own in set(data.dtypes) if str(own).endswith("Int128")})
 
 
 def check_schema(schema: Any) -> None:
     """Refuse an Arrow schema with anything but numbers and vectors."""
     from stablemean._backends import arrow
 
-    others = [f for f in schema if not (arrow.is_number(f.type) or arrow.is_vector(f.type))]
+    others = [f for f in schema if not arrow.can_be_averaged(f.type)]
     names = [f"{f.name!r} ({'text' if 'string' in str(f.type) else f.type})" for f in others]
     _refuse(names, "the numeric columns")
 
@@ -137,11 +157,14 @@ def check_schema(schema: Any) -> None:
 def _holds_vectors(table: Any) -> bool:
     if not len(table) or all(kind.kind in "biuf" for kind in set(table.dtypes.to_numpy())):
         return False
-    return any(isinstance(cell, list | np.ndarray) for cell in table.iloc[0])
+    firsts = (own.dropna().iloc[:1] for _, own in table.items() if own.dtype.kind == "O")
+    return any(isinstance(cell, list | tuple | np.ndarray) for own in firsts for cell in own)
 
 
 def _pandas_layout(table: Any, scalar: bool) -> Layout:
-    return Layout("pandas", table.shape[1], table.columns, scalar, scale="columns")
+    durations = [j for j, kind in enumerate(table.dtypes.to_numpy()) if kind.kind == "m"]
+    layout = Layout("pandas", table.shape[1], table.columns, scalar, scale="columns")
+    return replace(layout, durations=durations)
 
 
 def _pandas_values(table: Any, dtype: Any = None) -> Matrix:
@@ -149,6 +172,11 @@ def _pandas_values(table: Any, dtype: Any = None) -> Matrix:
     from pandas.api import types
 
     kinds = set(table.dtypes.to_numpy())
+    if any(kind.kind == "m" for kind in kinds):
+        table = table.apply(
+            lambda own: own / np.timedelta64(1, "s") if own.dtype.kind == "m" else own
+        )
+        kinds = set(table.dtypes.to_numpy())
     odd = {k for k in kinds if k.kind != "b" and (k.kind == "c" or not types.is_numeric_dtype(k))}
     if odd:
         seen = [(name, types.infer_dtype(c)) for name, c in table.items() if c.dtype in odd]

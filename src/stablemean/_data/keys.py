@@ -9,6 +9,8 @@ import numpy as np
 
 from stablemean._arrays import Index
 from stablemean._data.layout import library_of
+from stablemean._data.lazy import check_order
+from stablemean._errors import InputError
 
 
 class Keys(NamedTuple):
@@ -22,12 +24,13 @@ class Keys(NamedTuple):
 def as_keys(groups: Any, n: int) -> Keys:
     """Check one key for each of n rows. A group takes its commonest spelling for its key."""
     if library_of(groups) == "dask":
+        check_order(groups)
         groups = groups.compute()
     flat = len(getattr(groups, "shape", (0,))) == 1
     if not (flat and hasattr(groups, "__len__")) or isinstance(groups, dict | set):
         raise TypeError("groups must be one key for each row, or the name of a table's column.")
     if len(groups) != n:
-        raise ValueError(f"groups needs one key for each of the {n:,} rows, got {len(groups):,}.")
+        raise InputError(f"groups needs one key for each of the {n:,} rows, got {len(groups):,}.")
     codes, spellings = _encode(groups)
     if set(map(type, spellings)) == {int}:  # These have one spelling each, and may be many.
         order = np.argsort(numbers := np.array(spellings))
@@ -64,7 +67,10 @@ def _encode(groups: Any) -> tuple[Index, Sequence[Any]]:
     if library in ("polars", "pyarrow"):
         import pyarrow as pa
 
-        column = pa.chunked_array(groups).combine_chunks()
+        from stablemean._backends.arrow import plain_type
+
+        column = pa.chunked_array(groups)
+        column = column.cast(plain_type(column.type)).combine_chunks()
         column = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
         encoded = column.dictionary_encode(null_encoding="encode")
         return np.asarray(encoded.indices), encoded.dictionary.to_pylist()

@@ -12,6 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from stablemean._arrays import Vector
 from stablemean._backends.blocks import host
+from stablemean._data.durations import as_durations
+from stablemean._errors import InputError
 
 NAMES_SHOWN, VALUES_SHOWN, COLUMNS_SHOWN = 5, 6, 30
 LIBRARIES = ("numpy", "pandas", "polars", "pyarrow", "scipy", "torch", "dask")
@@ -28,6 +30,7 @@ class Layout:
     dtype: type[np.floating[Any]] = np.float64
     scale: Literal["columns", "shared"] | None = None  # As far as the kind of input shows it.
     device: Any = None
+    durations: Sequence[int] = ()  # The columns of durations, whose cells are in seconds.
 
     def position(self, column: Hashable, keyword: str) -> int:
         """Return where the column lies that a keyword names. An array's are named by position."""
@@ -55,13 +58,22 @@ class Layout:
 
     def wrap(self, vector: NDArray[Any]) -> Any:
         """Return one value per column in the input's kind, and floats in its precision."""
-        if vector.dtype.kind == "f":
+        if vector.dtype.kind == "f" and len(self.durations) == self.width:
+            vector = as_durations(vector)
+        elif vector.dtype.kind == "f" and self.durations:
+            return self._wrap_mixed(vector)
+        elif vector.dtype.kind == "f":
             with np.errstate(over="ignore"):
                 vector = vector.astype(self.dtype)
         if self.device is not None:
             return self.on_device(vector.reshape(()) if self.scalar else vector)
         if self.scalar:
-            return vector[0]
+            is_timedelta = self.kind == "pandas" and vector.dtype.kind == "m"
+            return (
+                importlib.import_module("pandas").Timedelta(vector[0])
+                if is_timedelta
+                else vector[0]
+            )
         if self.kind == "numpy" or self.labels is None:
             return vector
         library = importlib.import_module(self.kind)
@@ -71,11 +83,29 @@ class Layout:
             return library.DataFrame(vector[None], schema=list(self.labels), orient="row")
         return library.table(list(vector[:, None]), names=list(self.labels))
 
+    def _wrap_mixed(self, vector: Vector) -> Any:
+        """Wrap the values of a frame that has both numbers and durations."""
+        assert self.labels is not None
+        library, labels = importlib.import_module(self.kind), list(self.labels)
+        columns = [
+            as_durations(own) if j in self.durations else own
+            for j, own in enumerate(vector[:, None])
+        ]
+        if self.kind == "pandas":
+            cells = [library.Series(own).iloc[0] for own in columns]
+            return library.Series(cells, index=labels, dtype=object)
+        if self.kind == "polars":
+            return library.DataFrame(columns, schema=labels)
+        return library.table(columns, names=labels)
+
     def on_device(self, values: NDArray[Any]) -> Any:
         """Put values where the input was."""
         if self.device is None:
             return values
-        return importlib.import_module(self.kind).asarray(values, device=self.device)
+        xp = importlib.import_module(self.kind)
+        if values.dtype.name not in xp.__array_namespace_info__().dtypes(device=self.device):
+            values = values.astype(f"{values.dtype.kind}4")  # The device has no 64-bit types.
+        return xp.asarray(values, device=self.device)
 
 
 def find_column(wanted: Hashable, names: Sequence[Hashable], keyword: str) -> int:
@@ -90,13 +120,13 @@ def find_column(wanted: Hashable, names: Sequence[Hashable], keyword: str) -> in
         known = listing([repr(name) for name in names], COLUMNS_SHOWN)
         why = "names several columns" if matches else "is not a column"
         if keyword.startswith("--") and not matches:
-            raise ValueError(f"{keyword}: there is no column {wanted!r}. The columns are {known}.")
-        raise ValueError(f"{keyword}: {wanted!r} {why}. The columns are {known}.")
+            raise InputError(f"{keyword}: there is no column {wanted!r}. The columns are {known}.")
+        raise InputError(f"{keyword}: {wanted!r} {why}. The columns are {known}.")
     return matches[0]
 
 
 def unwrap(values: Any) -> NDArray[Any]:
-    """Undo `Layout.wrap`: return one value per column as a NumPy array."""
+    """Undo `Layout.wrap` for numbers: return one value per column as a NumPy array."""
     on_device = hasattr(values, "device") and hasattr(values, "__dlpack__")
     return np.ravel(host(values) if on_device else np.asarray(values))
 

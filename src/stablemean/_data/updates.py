@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from stablemean._arrays import Vector
 from stablemean._data.layout import library_of, listing
+from stablemean._errors import InputError
 
 Signature = frozenset[tuple[Hashable, tuple[int, ...], bool]]  # Key, shape, and whether floating.
 
@@ -27,7 +28,7 @@ class Update:
         """Read an update, or raise ValueError with the reason why it is none."""
         layers = {key: _as_array(key, layer) for key, layer in _items(original).items()}
         if not any(layer.size and layer.dtype.kind == "f" for layer in layers.values()):
-            raise ValueError("it has no floating-point values")
+            raise InputError("it has no floating-point values")
         return cls(original, layers)
 
     @property
@@ -71,7 +72,7 @@ def _items(update: Any) -> dict[Hashable, Any]:
         return dict(enumerate(update))
     if library_of(update) in ("numpy", "torch"):
         return {0: update}
-    raise ValueError(f"it is a {type(update).__name__}, not a list or dict of arrays")
+    raise InputError(f"it is a {type(update).__name__}, not a list or dict of arrays")
 
 
 def _as_array(key: Hashable, layer: Any) -> NDArray[Any]:
@@ -83,7 +84,7 @@ def _as_array(key: Hashable, layer: Any) -> NDArray[Any]:
     except (ValueError, TypeError, RuntimeError):
         array = np.empty(0, dtype=object)
     if array.dtype.kind not in "biuf":
-        raise ValueError(f"layer {key!r} is not an array of real numbers")
+        raise InputError(f"layer {key!r} is not an array of real numbers")
     return array
 
 
@@ -112,9 +113,9 @@ def sort_out(
         try:
             template = Update.of(reference)
         except ValueError as error:
-            raise ValueError(f"reference is not a model: {error}.") from None
+            raise InputError(f"reference is not a model: {error}.") from None
         if fault := template.fault(template):
-            raise ValueError(f"reference is not a model: {fault}.")
+            raise InputError(f"reference is not a model: {fault}.")
     elif read:
         forms = {
             i: (u.signature, frozenset(v.dtype for v in u.layers.values())) for i, u in read.items()
@@ -122,7 +123,7 @@ def sort_out(
         shapes, types = Counter(form[0] for form in forms.values()), Counter(forms.values())
         template = read[max(read, key=lambda i: (shapes[forms[i][0]], types[forms[i]]))]
     else:
-        raise ValueError(f"No update is usable. For the first, {reasons[0]}.")
+        raise InputError(f"No update is usable. For the first, {reasons[0]}.")
     reasons |= {i: fault for i, update in read.items() if (fault := update.fault(template))}
     return template, {i: update for i, update in read.items() if i not in reasons}, reasons
 
@@ -132,7 +133,7 @@ def as_counts(counts: Any, n: int) -> Vector:
     if counts is None:
         return np.ones(n)
     if not hasattr(counts, "__len__") or len(counts) != n:
-        raise ValueError(f"counts needs one number for each of the {n} clients.")
+        raise InputError(f"counts needs one number for each of the {n} clients.")
     claims = [claim.item() if getattr(claim, "shape", None) == () else claim for claim in counts]
     possible = [isinstance(c, int | float) and 0 <= c <= sys.float_info.max for c in claims]
     return np.array(

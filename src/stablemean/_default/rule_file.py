@@ -11,6 +11,7 @@ from stablemean._checks import check_choice, check_share
 from stablemean._default.rule import Cut, DropRow, Ranking, Rule
 from stablemean._default.settings import Scale
 from stablemean._drafts import write_all
+from stablemean._errors import InputError
 from stablemean._linalg import InvalidValues, Standardizer
 
 FORMAT, VERSION = "stablemean rule", 1
@@ -58,13 +59,13 @@ def load(path: str | os.PathLike[str]) -> Rule:
     try:
         fields = json.loads(Path(path).read_bytes())
         if fields["format"] != FORMAT:
-            raise ValueError(f"its format is not {FORMAT!r}")
+            raise InputError(f"its format is not {FORMAT!r}")
         if fields["version"] == VERSION:
             return _from_fields(fields)
     except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
         why = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
-        raise ValueError(f"{name} is not a whole saved rule: {why}.") from None
-    raise ValueError(
+        raise InputError(f"{name} is not a whole saved rule: {why}.") from None
+    raise InputError(
         f"{name} has format version {fields['version']!r:.20}, and this stablemean reads "
         f"version {VERSION}. Upgrade stablemean."
     )
@@ -79,7 +80,7 @@ def _from_fields(fields: dict[str, Any]) -> Rule:
             return None
         values = np.array(source[name], dtype=np.float64).reshape(shape)
         if np.isnan(values := np.where(np.isnan(values), null, values)).any():
-            raise ValueError(f"its {name} lacks a number")
+            raise InputError(f"its {name} lacks a number")
         return values
 
     def mask(name: str) -> Any:
@@ -89,7 +90,7 @@ def _from_fields(fields: dict[str, Any]) -> Rule:
     check_choice("drop_row", fields["drop_row"], get_args(DropRow))
     check_share("contamination", fields["contamination"])
     if not width or (columns is not None and len(columns) != width):
-        raise ValueError("its columns and its centre differ in number")
+        raise InputError("its columns and its centre differ in number")
     invalid = InvalidValues(
         tuple(numbers(fields, "missing_values", -1).tolist()),
         None,
@@ -101,7 +102,7 @@ def _from_fields(fields: dict[str, Any]) -> Rule:
         for cut in fields["cuts"]
     ]
     if not (ranking["typical"] > 0 and (unit is None or (unit > 0).all())):
-        raise ValueError("its units must be above 0")
+        raise InputError("its units must be above 0")
     return Rule(
         Standardizer(centre, unit, invalid, cutoffs),
         fields["scale"],

@@ -11,8 +11,10 @@ from stablemean._arrays import Index, Mask, Vector
 from stablemean._backends import CellList
 from stablemean._data import Dataset, Layout, rows_like
 from stablemean._data.frames import as_frame
+from stablemean._data.lazy import collected
 from stablemean._default.groups import Groups
 from stablemean._default.scan import missing_cells
+from stablemean._errors import InputError
 from stablemean._estimators.blame import Blame, blame
 from stablemean._estimators.estimate import Estimate
 from stablemean._estimators.notes import Note, count_codes
@@ -91,7 +93,7 @@ class BaseResult:
         """
         from stablemean._data.cleaning import cleaned
 
-        data = self._input_again(X, "clean")
+        data = self._input_again(X := collected(X), "clean")
         return cleaned(X, data, *self._what_stays(data))
 
     def explain(self, X: Any, rows: ArrayLike | None = None) -> Blame:
@@ -174,7 +176,7 @@ class BaseResult:
     def _input_again(self, X: Any, method: str) -> Dataset:
         data, n = rows_like(X, self._layout.labels, self._layout.width), len(self.outliers)
         if data.rows.shape[0] != n:
-            raise ValueError(
+            raise InputError(
                 f"{method} needs the {n:,} rows that were averaged, got {data.rows.shape[0]:,}."
             )
         return data

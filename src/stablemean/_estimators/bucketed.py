@@ -8,6 +8,7 @@ import numpy as np
 from stablemean._backends import ArrayRows, CellList
 from stablemean._checks import generator
 from stablemean._default.rule import Labels, keeping_rows
+from stablemean._errors import InputError
 from stablemean._estimators.estimate import Estimate, Separate, Task, estimate
 from stablemean._linalg import InvalidValues
 from stablemean._stats.interval import Uncertainty
@@ -22,9 +23,9 @@ def median_of_means(task: Task) -> Estimate:
         count = bucket_count(n, stated, options.failure_probability)
     assert isinstance(count, int | np.integer)
     if count > n:
-        raise ValueError(f"buckets must be at most the {n:,} rows, got {count:,}.")
+        raise InputError(f"buckets must be at most the {n:,} rows, got {count:,}.")
     if (share := bucket_share(n, count, stated)) >= 0.5:
-        raise ValueError(
+        raise InputError(
             f"{stated * n:,.0f} bad rows could spoil half of {count:,} buckets. "
             f"Pass buckets='auto', or more than {2 * stated * n:,.0f}."
         )

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from stablemean._checks import check_positive
+from stablemean._errors import InputError
 from stablemean._estimators.estimate import Estimate
 from stablemean._linalg.eigen import EXACT_SIZE
 from stablemean._status import Status
@@ -18,7 +19,7 @@ def certify(found: Estimate, sigma: float | None) -> Certificate:
     rule, weighing, n, d = found.fit.rule, found.weighing, len(found.trust), found.fit.rule.width
     is_complete = (found.plain.present == n).all() and not len(found.labels.dropped.rows)
     if not is_complete or found.sample_weights is not None:
-        raise ValueError(
+        raise InputError(
             "No certificate covers missing cells, dropped cells or sample weights. "
             "With scale='shared', a bad cell costs its row, which a certificate does cover."
         )

@@ -13,6 +13,7 @@ from stablemean._data import Layout, listing, unwrap
 from stablemean._data.keys import folded
 from stablemean._default.rule import Rule
 from stablemean._default.settings import Scale
+from stablemean._errors import InputError
 from stablemean._estimators.base import Figures, tidy_frame
 from stablemean._estimators.groups import GroupedResult, estimate_by, first_groups
 from stablemean._estimators.options import Bounds, Options
@@ -56,6 +57,7 @@ class Difference:
     removed: Index
     baseline_removed: Index
     verdict: str
+    _figures: tuple[Vector, ...] = ()  # The differences and their limits, as plain numbers.
 
     def __repr__(self) -> str:
         return self.verdict
@@ -113,9 +115,8 @@ class Comparison(Mapping[Hashable, Difference]):
         figures["rests_on_removed"] = np.zeros(figures["mean"].shape, dtype=bool)
         for g, own in enumerate(map(self.get, self.groups)):
             if own:
-                values = own.difference, *own.interval, own.plain_difference, *own.plain_interval
-                for name, value in zip(names, values, strict=True):
-                    figures[name][g] = unwrap(value)
+                for name, value in zip(names, own._figures, strict=True):
+                    figures[name][g] = value
                 figures["rests_on_removed"][g] = unwrap(own.rests_on_removed)
         return figures
 
@@ -196,9 +197,9 @@ def _find(baseline: Hashable, keys: list[Hashable]) -> Hashable:
     same = same or [key for key in keys if isinstance(key, str) and key.swapcase() == baseline]
     if not same:
         known = listing([repr(key) for key in keys])
-        raise ValueError(f"baseline={baseline!r} is not a group. The groups are {known}.")
+        raise InputError(f"baseline={baseline!r} is not a group. The groups are {known}.")
     if len(keys) < 2:
-        raise ValueError(f"Every row is in the baseline {baseline!r}: there is nothing to compare.")
+        raise InputError(f"Every row is in the baseline {baseline!r}: there is nothing to compare.")
     return same[0]
 
 
@@ -262,4 +263,5 @@ def _difference(own: _Side, base: _Side, layout: Layout) -> Difference:
         removed=own.removed,
         baseline_removed=base.removed,
         verdict=verdict[0].upper() + verdict[1:],
+        _figures=(difference, low, high, plain, plain_low, plain_high),
     )

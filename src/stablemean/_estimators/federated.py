@@ -15,6 +15,7 @@ from stablemean._checks import Seed, check_number
 from stablemean._data import Layout, listing
 from stablemean._data.updates import Update, as_counts, sort_out
 from stablemean._default.rule import INVALID_SCORE
+from stablemean._errors import InputError
 from stablemean._estimators.estimate import Task, estimate
 from stablemean._estimators.mean import concern_of
 from stablemean._estimators.options import Options
@@ -129,7 +130,7 @@ def aggregate_updates(
     if clip is not None:
         check_number("clip", clip, least=1)
     if isinstance(updates, dict | str) or not len(updates):
-        raise ValueError(
+        raise InputError(
             "updates must be a non-empty list, with one list or dict of arrays per client."
         )
     n = len(updates)
@@ -160,7 +161,7 @@ def aggregate_updates(
             layers = _layers(template, keys, np.split(mean, rows.ends[:-1]), reference is not None)
             layers |= _counters(template, [usable[i] for i in np.flatnonzero(weights).tolist()])
     if reference is None and not weights.any():
-        raise ValueError(
+        raise InputError(
             f"No update is usable: {listing([f'client {i}: {r}' for i, r in reasons.items()])}."
         )
     return AggregateResult(

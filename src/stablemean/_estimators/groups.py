@@ -192,7 +192,7 @@ def estimate_by(
     check_arms: Callable[[list[Hashable]], object] | None = None,
 ) -> GroupedResult:
     """Estimate each group's mean. With `check_arms`, they are the arms of an experiment."""
-    X, groups = detach(X, groups, "groups")
+    X, groups, sample_weight = detach(X, groups=groups, sample_weight=sample_weight)
     task, layout, notes = prepare(X, sample_weight, options)
     keys, of_row, respelt = as_keys(groups, task.rows.shape[0])
     if respelt:

@@ -107,7 +107,9 @@ def robust_mean(
     >>> result.dropped_cells.tolist()
     [[2, 1], [3, 0]]
     """
-    task, layout, notes = prepare(X, sample_weight, Options.among(locals()))
+    options = Options.among(locals())
+    X, sample_weight = detach(X, sample_weight=sample_weight)
+    task, layout, notes = prepare(X, sample_weight, options)
     with running(progress):
         found = estimate(task)
     if concern := concern_of(found, layout):
@@ -117,7 +119,6 @@ def robust_mean(
 
 def prepare(X: Any, sample_weight: Any, options: Options) -> tuple[Task, Layout, list[Note]]:
     """Check the data and its weights. Return also the notes on them."""
-    X, sample_weight = detach(X, sample_weight, "sample_weight")
     rule = options.rule
     rows, layout = as_rows(X) if rule is None else rows_like(X, rule.columns, rule.width)
     weights, blank = as_weights(sample_weight, rows.shape[0])

@@ -21,6 +21,7 @@ from stablemean._checks import (
 from stablemean._data import Layout
 from stablemean._default.rule import Rule
 from stablemean._default.settings import Scale, Settings
+from stablemean._errors import InputError
 from stablemean._linalg import InvalidValues
 from stablemean.methods._lecture import Filter
 from stablemean.methods._named import METHODS
@@ -84,22 +85,22 @@ class Options:
             if others := [name for name in given if name not in ("rule", "rng", "method")] or (
                 [] if self.method == "auto" else ["method"]
             ):
-                raise ValueError(f"A rule holds all its own settings, so it takes no {others[0]}.")
+                raise InputError(f"A rule holds all its own settings, so it takes no {others[0]}.")
         if self.sigma is not None and self.scale == "columns":
-            raise ValueError(
+            raise InputError(
                 "sigma bounds the deviation in any direction, so it needs a shared scale. "
                 "Drop scale='columns', or drop sigma."
             )
         if self.method == "auto":
             if self.prefilter is False:
-                raise ValueError("prefilter=False turns the default's cuts off: name a method too.")
+                raise InputError("prefilter=False turns the default's cuts off: name a method too.")
         elif self.contamination is None:
-            raise ValueError(
+            raise InputError(
                 f"method={self.method!r} needs contamination, the largest share of rows that may "
                 "be bad, such as 0.1. The default method needs nothing."
             )
         elif self.sigma is None and self.weigher and self.weigher.needs_sigma:
-            raise ValueError(
+            raise InputError(
                 f"method={self.method!r} needs sigma, a bound on the clean rows' deviation in any "
                 "direction. method='universal_filter' needs none."
             )
@@ -123,7 +124,7 @@ class Options:
         share = ASSUMED_CONTAMINATION if self.contamination is None else float(self.contamination)
         unlucky = -math.log(self.failure_probability or 1) / n
         if share + unlucky >= 0.5:
-            raise ValueError(
+            raise InputError(
                 f"{n:,} rows are too few for failure_probability={self.failure_probability:g}: "
                 f"it adds {unlucky:.2f} to a contamination of {share:g}, which must stay below 0.5."
             )
@@ -166,7 +167,7 @@ class Options:
             except (TypeError, ValueError):
                 table[:, j] = np.nan
             if not table[0, j] <= table[1, j]:
-                raise ValueError(
+                raise InputError(
                     f"bounds for {name!r} must be (low, high) with low <= high, and None for no "
                     f"limit, got {limits!r}."
                 )

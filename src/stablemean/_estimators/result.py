@@ -11,6 +11,7 @@ from stablemean._arrays import Mask, Vector
 from stablemean._data import Layout
 from stablemean._default.rule import Rule
 from stablemean._default.settings import Scale
+from stablemean._errors import InputError
 from stablemean._estimators.base import BaseResult, Part
 from stablemean._estimators.certify import certify
 from stablemean._estimators.estimate import Estimate
@@ -113,7 +114,7 @@ class RobustMeanResult(BaseResult):
     def rule(self) -> Rule:
         """All that judged the rows, as a value that can be saved and applied to new ones."""
         if self._estimate.weighing or self._estimate.buckets:
-            raise ValueError(
+            raise InputError(
                 "Only the default method, without sigma or buckets, has a rule that can score new "
                 "rows: the others weigh the rows that they were given."
             )

@@ -1,6 +1,5 @@
 """Read delimited text: CSV, TSV and the like."""
 
-import codecs
 import csv
 import io
 import re
@@ -10,30 +9,33 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-import charset_normalizer
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+from bs4 import UnicodeDammit
 
 from stablemean._arrays import Index
-from stablemean._files.header import PREVIEW_ROWS, Header, find_header
+from stablemean._errors import InputError
+from stablemean._files import aligned
+from stablemean._files.header import PREVIEW_ROWS, Header, locate_header
 from stablemean._files.numbers import read_number
+from stablemean._files.quotes import check_quotes, without_stray_quotes
 from stablemean._files.table import Column, Dialect, Grid, Request
 from stablemean._memory import check_memory
 
 DELIMITERS = "\t;|,"  # On a tie the first wins: commas also occur inside numbers.
-# The strictest that fits wins: nearly any bytes are valid cp1252.
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+ENCODINGS = ["utf-8", "cp1252", "latin-1"]  # In this order, unless there is a byte-order mark.
 PREVIEW_BYTES = 2**21
 BLOCK_BYTES, LARGEST_BLOCK = 2**21, 2**26  # Arrow cannot read a row that outgrows a block.
 BLOCK_ROWS = 1000
 BYTES_PER_BYTE = 4  # The file, its decoded copies, and its cells' text.
 BYTES_PER_CELL = 12  # Where its text starts, and its number.
 NOT_TEXT = "is binary, or text in another encoding than UTF-8, UTF-16 or cp1252."
-CONTROLS = re.compile(rb"[\0-\x08\x0e-\x1a\x1c-\x1f]")
+CONTROLS = re.compile(r"[\0-\x08\x0e-\x1a\x1c-\x1f]")
 MOST_CONTROLS = 0.02  # Text has fewer control characters than this share.
-THOUSANDS = re.compile(r"-?\d{1,3}(?:\s\d{3})+(?:[.,]\d+)?")
+LINE_END = re.compile(rb"\r\n|\r|\n")
+MARKUP = re.compile(r"\s*<(?:\?xml|!doctype|html|table|meta|head|div|style)\b", re.IGNORECASE)
 ONE_NUMBER = re.compile(
     r"-?\d{1,3}(?:\.\d{3})*(?:,\d+)?|-?\d+,\d+|-?\d{1,3}(?:,\d{3})+(?:\.\d+)?|-?\d+"
 )
@@ -49,62 +51,47 @@ def read(data: bytes, name: str, request: Request) -> Grid:
     """Split a file's bytes into cells."""
     check_size(len(data), name)
     data, windows = _as_utf8(data, name)
-    head = io.StringIO(data[:PREVIEW_BYTES].decode(errors="ignore"), newline="").readlines()
-    head = head[: len(head) - (len(data) > PREVIEW_BYTES and len(head) > 1)]
+    above = max((request.header or 0) - 1, 0)  # What lies above a chosen header is not looked at.
+    data = b"".join(LINE_END.split(data, above)[above:]) if above else data
     csv.field_size_limit(2**31 - 1)
-    delimiter = _delimiter(head[:PREVIEW_ROWS])
+    delimiter = request.delimiter or _delimiter(_head(data)[:PREVIEW_ROWS])
     if delimiter == " ":
-        return read(re.sub(rb"(?<=\S)[ \t]+(?=\S)", b"\t", data), name, request)
+        data, delimiter = aligned.with_tabs(data.decode(), name, above + 1).encode(), "\t"
+    if b'"' in data:
+        data = without_stray_quotes(data, delimiter, name, above + 1)
 
-    reader = csv.reader(head, delimiter=delimiter, skipinitialspace=True)
+    head = _head(data)
+    reader = csv.reader(head or [""], delimiter=delimiter, skipinitialspace=True)
     rows, ends = zip(*((row, reader.line_num) for row in islice(reader, PREVIEW_ROWS)), strict=True)
-    header, notes = locate_header(rows, np.array([0, *ends[:-1]]) + 1, request)
+    header, notes = locate_header(rows, above + np.array([0, *ends[:-1]]) + 1, request)
     header = _fitted(header, rows)
     lines_per_byte = len(head) / min(len(data), PREVIEW_BYTES)
     check_size(len(data), name, len(header.names) * lines_per_byte * len(data))
     skipped = ends[header.start - 1] if header.start else 0
-    start = sum(len(line.encode()) for line in head[:skipped])
+    start, skipped = sum(len(line.encode()) for line in head[:skipped]), above + skipped
     if not re.compile(rb"\S").search(data, start):
-        raise ValueError(f"{name} has a header but no rows.")
+        raise InputError(f"{name} has a header but no rows.")
     body: Any = memoryview(data)[start:]
     if quoted := data.find(b'"', start) >= 0:
-        _check_quotes(body := data[start:], delimiter, skipped, name)
+        check_quotes(body := data[start:], delimiter, name, skipped + 1)
     split = partial(_split, delimiter=delimiter, width=len(header.names), quoted=quoted)
     # Arrow would take a quote after a space for text.
-    block = max(BLOCK_BYTES, BLOCK_ROWS * len(head[-1]))
+    block, overlong = max(BLOCK_BYTES, BLOCK_ROWS * len(head[-1])), dict[int, int]()
     cells = None if f'{delimiter} "' in "".join(head) else split(body, min(block, LARGEST_BLOCK))
     if cells is None:
-        body = _evened(bytes(body), delimiter, header, skipped, name, notes)
+        body, overlong = _evened(bytes(body), delimiter, len(header.names), skipped, name, notes)
         cells = split(body, min(len(body) + 1, LARGEST_BLOCK))
     if cells is None:
-        raise ValueError(f"{name} cannot be split into rows of {len(header.names)} cells.")
+        raise InputError(f"{name} cannot be split into rows of {len(header.names)} cells.")
     lines = skipped + (_line_numbers(cells, body) if quoted else np.arange(len(cells[0])) + 1)
-    return Grid(name, header.names, cells, lines, notes, Dialect(delimiter, windows))
+    dialect = Dialect(delimiter, windows)
+    return Grid(name, header.names, cells, lines, notes, dialect, None, header.units, overlong)
 
 
-def locate_header(rows: Any, lines: Index, request: Request) -> tuple[Header, list[str]]:
-    """Find the header among rows that start on these lines, and say what lies around it."""
-    if not any(cell.strip() for row in rows for cell in row):
-        raise ValueError("The file is empty: it has only blank cells.")
-    chosen = (
-        None if request.header is None else int(np.searchsorted(lines, request.header, "right")) - 1
-    )
-    if request.header and request.header > lines[-1]:
-        raise ValueError(
-            f"--header {request.header} is past line {lines[-1]}, the last that can be one."
-        )
-    header, notes = find_header(rows, chosen), []
-    if header.row < 0 and chosen is None:
-        notes.append(
-            f"No header was found, so line {lines[header.start]} is data. --header sets it."
-        )
-    elif header.row > 0 and chosen is None:
-        notes.append(
-            f"The header is on line {lines[header.row]}, and what lies above it is not data."
-        )
-    if header.row >= 0 and header.start > header.row + 1:
-        notes.append(f"Line {lines[header.row + 1]} holds units or labels, not data.")
-    return header, notes
+def _head(data: bytes) -> list[str]:
+    """Return the first lines, without one that is cut short."""
+    head = io.StringIO(data[:PREVIEW_BYTES].decode(errors="ignore"), newline="").readlines()
+    return head[: len(head) - (len(data) > PREVIEW_BYTES and len(head) > 1)]
 
 
 def _fitted(header: Header, rows: Sequence[list[str]]) -> Header:
@@ -122,57 +109,43 @@ def _fitted(header: Header, rows: Sequence[list[str]]) -> Header:
 def _as_utf8(data: bytes, name: str) -> tuple[bytes, bool]:
     """Return the text as UTF-8, and whether it was saved in one of the ways of Windows."""
     if not data or data.isspace():
-        raise ValueError(f"{name} is empty.")
-    encoding, marked = "ascii", False
-    if not data.isascii():
-        matches = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=np.inf)
-        match = min(matches, key=lambda match: ENCODINGS.index(match.encoding), default=None)
-        if match is None:
-            raise ValueError(f"{name} {NOT_TEXT}")
-        encoding, marked = match.encoding, match.bom
-        data = data if encoding == "utf_8" else str(match).encode()
-    start = data[:4096]
-    if len(CONTROLS.findall(start)) > MOST_CONTROLS * len(start):
-        raise ValueError(f"{name} {NOT_TEXT}")
-    return data.removeprefix(codecs.BOM_UTF8), marked or encoding == "cp1252"
+        raise InputError(f"{name} is empty.")
+    decoded = UnicodeDammit(data, user_encodings=ENCODINGS)
+    text = decoded.unicode_markup
+    if not text or len(CONTROLS.findall(text[:4096])) > MOST_CONTROLS * len(text[:4096]):
+        raise InputError(f"{name} {NOT_TEXT}")
+    if MARKUP.match(text):
+        raise InputError(f"{name} is a web page or XML. Open it, and save it as CSV or .xlsx.")
+    is_plain = decoded.original_encoding == "utf-8" and not decoded.detector.sniffed_encoding
+    return text.encode(), not is_plain
 
 
 def _delimiter(lines: list[str]) -> str:
-    """Choose the delimiter that splits the most lines into the same number of cells."""
+    """Choose the delimiter that splits the most records into the same number of cells."""
     lines = [line for line in lines if line.strip()]
-    agreeing = {}
-    for delimiter in DELIMITERS:
-        widths = Counter(map(len, csv.reader(lines, delimiter=delimiter, skipinitialspace=True)))
-        agreeing[delimiter] = max(
-            (count for width, count in widths.items() if width > 1), default=0
-        )
-    best = max(agreeing, key=lambda delimiter: agreeing[delimiter])
-    numbers = [bool(ONE_NUMBER.fullmatch(line.strip())) for line in lines]
-    # Under a name without a comma, the commas of a single column lie inside its numbers.
-    named = any(numbers) and (first := numbers.index(True)) and "," not in lines[first - 1]
-    if best == "," and named and np.mean(numbers[first:]) > 1 / 2:
+    lines = [line for line in lines if not line.startswith("# ")] or lines
+    records = {
+        own: list(csv.reader(lines, delimiter=own, skipinitialspace=True)) for own in DELIMITERS
+    }
+
+    def agreement(delimiter: str) -> float:
+        widths = Counter(len(own) for own in records[delimiter] if len(own) > 1)
+        return max(widths.values(), default=0) / max(len(records[delimiter]), 1)
+
+    best = max(DELIMITERS, key=agreement)
+    if best == "," and _is_one_column([",".join(own).strip() for own in records[best]]):
         return "\t"
-    if agreeing[best] > 0 and (agreeing[best] >= len(lines) / 4 or len(lines) < 20):
-        return best
-    spaced = [line.split() for line in lines]
-    aligned = len(set(map(len, spaced))) == 1 and len(spaced[0]) > 1
-    aligned &= not all(THOUSANDS.fullmatch(line.strip()) for line in lines[1:] or ["-"])
-    return " " if aligned and all(map(read_number, spaced[-1])) else "\t"
+    is_common = agreement(best) >= 1 / 4 or (agreement(best) > 0 and len(lines) < 20)
+    if aligned.is_spaced(lines, best if is_common else None):
+        return " "
+    return best if is_common else "\t"
 
 
-def _check_quotes(body: bytes, delimiter: str, skipped: int, name: str) -> None:
-    """Refuse a quote that never closes, which would swallow the rows after it."""
-    if not body.count(b'"') % 2:
-        return
-    reader = csv.reader(io.StringIO(body.decode(), newline=""), delimiter=delimiter, strict=True)
-    line = 0
-    try:
-        for _ in reader:
-            line = reader.line_num
-    except csv.Error:
-        raise ValueError(
-            f"{name} is truncated or damaged: a quote on line {skipped + line + 1} is not closed."
-        ) from None
+def _is_one_column(lines: list[str]) -> bool:
+    """Under a name without a comma, the commas of a single column lie inside its numbers."""
+    numbers = [bool(ONE_NUMBER.fullmatch(line)) for line in lines]
+    first = numbers.index(True) if any(numbers) else 0
+    return bool(first and "," not in lines[first - 1] and np.mean(numbers[first:]) > 1 / 2)
 
 
 def _split(
@@ -197,31 +170,30 @@ def _split(
 
 
 def _evened(
-    body: bytes, delimiter: str, header: Header, skipped: int, name: str, notes: list[str]
-) -> bytes:
-    """Write the rows again with the header's width, on the same lines, or refuse to guess."""
-    width, out, short = len(header.names), io.StringIO(), []
+    body: bytes, delimiter: str, width: int, skipped: int, name: str, notes: list[str]
+) -> tuple[bytes, dict[int, int]]:
+    """Write the rows again with this width, on the same lines. List the lines that exceed it."""
+    out, short, overlong, line = io.StringIO(), [], {}, skipped + 1
     reader = csv.reader(
         io.StringIO(body.decode(), newline=""), delimiter=delimiter, skipinitialspace=True
     )
     writer, cut_short = csv.writer(out, delimiter=delimiter), False
     for row in reader:
         if any(cell.strip() for cell in row[width:]):
-            raise ValueError(
-                f"Line {skipped + reader.line_num} of {name} has {len(row)} cells, not {width}. "
-                f" Put quotes around any cell that holds a {delimiter!r}."
-            )
+            overlong[line] = len(row)
+            row[width - 1 :] = [" ".join(row[width - 1 :])]  # It keeps its line breaks.
         cut_short = len(row) < width and any(map(read_number, row))
         if cut_short:
-            short.append(skipped + reader.line_num)
+            short.append(line)
         writer.writerow((row + [""] * width)[:width])
+        line = skipped + reader.line_num + 1
     if cut_short and len(short) == 1 and not body.endswith((b"\n", b"\r")):
-        raise ValueError(f"{name} seems truncated: it ends in the middle of line {short[-1]}.")
+        raise InputError(f"{name} seems truncated: it ends in the middle of line {short[-1]}.")
     if short:
         notes.append(
             f"Short rows, taken to end in blank cells: {len(short):,}, from line {short[0]}."
         )
-    return out.getvalue().encode()
+    return out.getvalue().encode(), overlong
 
 
 def _line_numbers(cells: list[Column], body: bytes) -> Index:

@@ -6,11 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stablemean._arrays import Index
+from stablemean._errors import InputError
 from stablemean._files.numbers import BLANKS, FALSE, TRUE, read_number, tidy
+from stablemean._files.table import Request
+from stablemean._names import distinct
 
 PREVIEW_ROWS = 200
 MOST_DETAILS = 12  # Lines such as "Rows,120" above a header look like data, but there are few.
 NO_VALUE = BLANKS | {"n/a", "#n/a", "-", "?", "pending", "unknown", "missing", "tbd", "error"}
+COMMENT = re.compile(r"^#+ (?!of )")  # As `np.savetxt` marks its header.
+DIGITS = re.compile(r"(?:\d\D*){4}")  # As a date or a time has.
 UNIT = re.compile(r"[(\[].*[)\]]|\D{1,3}[23]?|0/1")
 
 
@@ -20,18 +26,53 @@ class Header(NamedTuple):
     names: list[str]
     row: int
     start: int
+    units: Sequence[str] = ()
+
+
+def locate_header(
+    rows: Sequence[Sequence[str]], lines: Index, request: Request
+) -> tuple[Header, list[str]]:
+    """Find the header among rows that start on these lines, and say what lies around it.
+
+    A line that `--header` names is the first of them.
+    """
+    if not any(cell.strip() for row in rows for cell in row):
+        beyond = f"There is nothing from line {request.header} on, which --header names."
+        raise InputError(
+            beyond if request.header else "The file is empty: it has only blank cells."
+        )
+    chosen = None if request.header is None else 0 if request.header else -1
+    header, notes = find_header(rows, chosen), []
+    if header.row < 0 and chosen is None:
+        notes.append(
+            f"No header was found, so line {lines[header.start]} is data. --header sets it."
+        )
+    elif header.row > 0:
+        notes.append(
+            f"The header is on line {lines[header.row]}, and what lies above it is not data."
+        )
+    if header.row >= 0 and header.start > header.row + 1:
+        first, last = lines[header.row + 1], lines[header.start - 1]
+        where = f"Line {first} holds" if first == last else f"Lines {first} to {last} hold"
+        notes.append(f"{where} units or labels, not data.")
+    return header, notes
 
 
 def find_header(preview: Sequence[Sequence[str]], chosen: int | None = None) -> Header:
     """Find the header in a table's first rows, unless its position was `chosen`."""
+    # Of the comments on top, only the last may hold the names.
+    comments = next((i for i, own in enumerate(preview) if not _is_comment(own)), 0)
+    preview = [() if i < comments - 1 else own for i, own in enumerate(preview)]
     width = max(map(len, preview))
     rows = [[tidy(cell) for cell in row] + [""] * (width - len(row)) for row in preview]
     filled = np.array([[cell != "" for cell in row] for row in rows])
-    numbers = np.array([[_is_value(cell) for cell in row] for row in rows])
+    numbers = np.array([[is_value(cell) for cell in row] for row in rows])
     words = np.array([[cell.lower() not in NO_VALUE for cell in row] for row in rows]) & ~numbers
-    lower = slice(int(np.flatnonzero(filled.any(axis=1))[-1]) // 2, None)
+    # The later rows with numbers show what a record looks like.
+    lower = np.flatnonzero(numbers.any(axis=1) if numbers.any() else filled.any(axis=1))
+    lower = lower[len(lower) // 2 :]
     numeric = (numbers[lower].sum(axis=0) >= words[lower].sum(axis=0)) & numbers[lower].any(axis=0)
-    usual = np.median(filled[lower][filled[lower].any(axis=1)].sum(axis=1))
+    usual = np.median(filled[lower].sum(axis=1))
     labels = words[:, numeric].any(axis=1) & ~numbers[:, numeric].any(axis=1)
     data = np.asarray(numbers[:, numeric].any(axis=1))
 
@@ -47,11 +88,18 @@ def find_header(preview: Sequence[Sequence[str]], chosen: int | None = None) -> 
     if row < 0:
         first = int((data & (filled.sum(axis=1) > usual / 2)).argmax()) if chosen is None else 0
         return Header([f"column {j + 1}" for j in range(width)], -1, first)
-    start = row + 1
-    # Units follow the names at once, and leave no numeric column with a number.
-    while start < len(rows) and labels[start] and _are_units(rows[start], numeric):
+    start, records = row + 1, [rows[i] for i in lower]
+    is_wordy = labels | (filled.any(axis=1) & ~numbers.any(axis=1) & numeric.any())
+    # Units and labels follow the names at once, and leave no numeric column with a number.
+    while (
+        start < len(rows)
+        and is_wordy[start]
+        and not _is_a_record(rows[start], rows[row], records, numeric)
+    ):
         start += 1
-    return Header(_distinct(rows[row]), row, start)
+    units = [" ".join(own) for own in zip(*rows[row + 1 : start], strict=True)]
+    names = [" ".join(name.split()) for name in (COMMENT.sub("", rows[row][0]), *rows[row][1:])]
+    return Header(distinct(names), row, start, units)
 
 
 def _best_header(
@@ -68,15 +116,20 @@ def _best_header(
         above = data[:i]
         if above.sum() > MOST_DETAILS or not data[i:].any():
             break
-        # Only a break or a wider row shows that what came before was a title or export details.
+        # Only a break or another width shows that what came before was a title or export details.
         after_break = i == 0 or not filled[i - 1].any()
         wider = filled[i].sum() > filled[:i].sum(axis=1).max(initial=0)
-        if above.any() and (not (after_break or wider) or above.sum() >= data[i:].sum()):
+        narrower = i > 0 and data[i - 1] and (filled[i - 1] & ~filled[i:].any(axis=0)).any()
+        if above.any() and (
+            not (after_break or wider or narrower) or above.sum() >= data[i:].sum()
+        ):
             continue
+        if above.any() and best >= 0 and _is_next_table(rows[best], rows[i]):
+            break
         names = len({cell for cell in rows[i] if cell})
         lone = len(rows[i]) == 1 and not above.any() and not UNIT.fullmatch(rows[i][0])
         rival = names == most and (after_break or lone) and rows[i] != rows[best]
-        if names > most or (rival and not _is_next_table(rows[best], rows[i])):
+        if names > most or narrower or (rival and not _is_next_table(rows[best], rows[i])):
             best, most = i, names
     wide = filled.sum(axis=1) > max(most, filled.sum(axis=1).max() / 2)
     first = int((data & wide).argmax())
@@ -85,7 +138,12 @@ def _best_header(
     return best
 
 
-def _is_value(cell: str) -> bool:
+def _is_comment(row: Sequence[str]) -> bool:
+    return bool(row and COMMENT.match(row[0] + " "))
+
+
+def is_value(cell: str) -> bool:
+    """Say whether a cell holds a number, or a word for true or false."""
     return read_number(cell) is not None or (len(cell) > 1 and cell.lower() in TRUE | FALSE)
 
 
@@ -105,23 +163,26 @@ def _is_next_table(header: Sequence[str], row: Sequence[str]) -> bool:
     return any(name and name == cell for name, cell in zip(header, row, strict=True))
 
 
-def _are_units(row: Sequence[str], numeric: np.ndarray) -> bool:
-    """Say whether a row of labels holds units, and is not a record with words for its numbers."""
-    pairs = list(zip(row, numeric, strict=True))
-    units = [cell for cell, wanted in pairs if wanted and cell]
-    unnamed = all(cell in ("", "-") or cell[0] in "([" for cell, wanted in pairs if not wanted)
-    if unnamed and all(UNIT.fullmatch(cell) for cell in units):
-        return True
-    return len(set(units)) > 1 and not NO_VALUE & {cell.lower() for cell in units} - {"-"}
+def _is_a_record(
+    row: Sequence[str], names: Sequence[str], records: list[list[str]], numeric: np.ndarray
+) -> bool:
+    """Say whether a row with words for all its numbers is a record, and not a row of labels.
+
+    It is if its text resembles the records'. Where they have none, its words must mean "no value".
+    """
+    texts = [j for j in np.flatnonzero(~numeric).tolist() if all(record[j] for record in records)]
+    if not texts:
+        return all(cell.lower() in NO_VALUE for cell in row)
+
+    def resembles(j: int) -> bool:
+        is_label = (
+            row[j] in ("", "-") or row[j][0] in "([{" or _squeezed(row[j]) == _squeezed(names[j])
+        )
+        lacks_digits = not DIGITS.search(row[j]) and all(DIGITS.search(own[j]) for own in records)
+        return not (is_label or lacks_digits)
+
+    return all(map(resembles, texts))
 
 
-def _distinct(names: Sequence[str]) -> list[str]:
-    """Name the blank columns by position, and number the repeats of a name."""
-    result: dict[str, None] = {}
-    for j, name in enumerate(names):
-        name = new = " ".join(name.split()) or f"unnamed {j + 1}"
-        repeat = 1
-        while new in result:
-            new = f"{name} ({(repeat := repeat + 1)})"
-        result[new] = None
-    return list(result)
+def _squeezed(name: str) -> str:
+    return re.sub(r"[\W_]", "", name).casefold()

@@ -3,7 +3,8 @@
 import re
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from functools import reduce
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,7 @@ import pyarrow.compute as pc
 from stablemean._arrays import Index, Mask, Vector
 from stablemean._backends import ArrayRows
 from stablemean._data import Dataset, Layout, listing
+from stablemean._errors import InputError
 from stablemean._files import numbers
 from stablemean._files.kinds import TEXT, decimal_marks, kind_of
 from stablemean._files.nondata import data_rows
@@ -19,14 +21,15 @@ from stablemean._files.numbers import Parsed, pick, read_number
 from stablemean._files.roles import DATE, Choice, role_of
 from stablemean._files.summaries import summary_rows
 from stablemean._files.table import Grid, Mark, Request, Table
+from stablemean._files.units import conflicting_units
+from stablemean._names import distinct
 
 PADDED = re.compile(r"0\d{3,}")
-MOST_TABLES = 100  # Rows looked at for the header of another table.
 
 
 def interpret(grid: Grid, request: Request) -> Table:
     """Read the numbers in the columns to average."""
-    grid = data_rows(grid)
+    grid = data_rows(grid, request)
     cells = dict(zip(grid.names, grid.cells, strict=True))
     choice = Choice(grid.names, request)
     samples = {name: numbers.sample(column) for name, column in cells.items()}
@@ -57,73 +60,83 @@ def interpret(grid: Grid, request: Request) -> Table:
         for name in grid.names
         if name in parsed or kinds[name] in (TEXT, DATE)
     }
-    summaries = summary_rows(grid, values, words)
+    summaries, doubts = summary_rows(grid, values, words)
     records: Mask | slice = (
         ~np.isin(np.arange(len(values)), summaries) if summaries else slice(None)
     )
 
+    units = dict(zip(grid.names, grid.units, strict=False))
+
     def role(name: str) -> str | None:
         if name in choice.named:
             if np.isnan(parsed[name].values).all() and samples[name]:
-                raise ValueError(
+                raise InputError(
                     f"--columns: {name!r} holds no numbers, but {samples[name][0]!r:.40}."
                 )
             return None
         if name not in parsed:
             return kinds[name]
         padded = any(map(PADDED.fullmatch, samples[name]))
-        return role_of(name, parsed[name].values[records], padded)
+        return role_of(name, parsed[name].values[records], padded, units.get(name, ""))
 
     used, skipped = choice.settle({name: role(name) for name in candidates}, grid.source)
-    notes = list(grid.notes)
-    _check_one_table(grid, [parsed[name] for name in used], summaries)
-    for name in [*used, *filter(None, [choice.weight])]:
+    notes = grid.notes + doubts
+    numeric = [*used, *filter(None, [choice.weight])]
+    for name in numeric:
         notes += _check(grid, name, parsed[name], summaries, marks[name])
     weights = None
     if choice.weight:
         weights = parsed[choice.weight].values[records]
         check_weights(weights, grid.lines[records], choice.weight, "line")
+    # Between commas, a decimal comma would be read back as a thousands mark.
+    has_commas = not grid.typed and any(marks[name] == "," for name in used)
     keys = cells[choice.by] if choice.by else None
     chosen = (values if used == wanted else values[:, np.isin(wanted, used)])[records]
     return Table(
         source=grid.source,
         data=Dataset(ArrayRows(chosen), Layout("numpy", len(used), used, scale="columns")),
         place="line",
-        batches=lambda: iter([pa.table(grid.cells, names=grid.names)]),
+        batches=lambda: iter([_as_records(grid, parsed, marks)]),
+        typed_batches=lambda: iter([_with_numbers(grid, {name: parsed[name] for name in numeric})]),
         lines=grid.lines,
         summaries=dict.fromkeys(summaries, "totals row"),
         skipped=skipped,
         notes=notes,
         keys=keys if keys is None or not summaries else keys.filter(records),
         weights=weights,
-        dialect=grid.dialect,
+        dialect=replace(grid.dialect, delimiter=";") if has_commas else grid.dialect,
     )
+
+
+def _as_records(grid: Grid, parsed: dict[str, Parsed], marks: dict[str, Mark | None]) -> Any:
+    """Return the cells to write back. A sheet's numbers all get points, as its true ones have."""
+    columns = dict(zip(grid.names, grid.cells, strict=True))
+    for name, own in parsed.items():
+        if grid.typed and marks[name] == ",":
+            spelt = pa.array(own.values).cast(pa.large_string())
+            columns[name] = pc.if_else(np.isnan(own.values), columns[name], spelt)
+    return pa.table(columns)
+
+
+def _with_numbers(grid: Grid, parsed: dict[str, Parsed]) -> Any:
+    """Return the cells with these columns as numbers. One with stray words keeps its text too."""
+    names, columns = list(grid.names), list(grid.cells)
+    for name, own in parsed.items():
+        if len(own.strays):
+            names.append(f"{name} (as typed)")
+            columns.append(columns[grid.places[name]])
+        columns[grid.places[name]] = pa.array(own.values, from_pandas=True)
+    return pa.table(columns, names=distinct(names))
 
 
 def check_weights(weights: Vector, lines: Index, name: str, place: str) -> None:
     """Refuse weights that cannot be right, by their place in the file."""
     if np.isnan(weights).all():
-        raise ValueError(f"--weight: {name!r} holds no numbers.")
+        raise InputError(f"--weight: {name!r} holds no numbers.")
     if len(wrong := np.flatnonzero(np.isinf(weights) | (weights < 0))):
-        raise ValueError(
+        raise InputError(
             f"--weight: {name!r} is negative or infinite on {place} {lines[wrong[0]]}."
         )
-
-
-def _check_one_table(grid: Grid, columns: list[Parsed], summaries: list[int]) -> None:
-    """Refuse a row that has words for all its numbers and repeats a name of the header."""
-    if not all(len(column.strays) for column in columns):
-        return
-    wordy = reduce(np.intersect1d, (column.strays for column in columns))
-    for row in np.setdiff1d(wordy, summaries)[:MOST_TABLES].tolist():
-        if any(
-            cells[row].as_py().strip() == name
-            for name, cells in zip(grid.names, grid.cells, strict=True)
-        ):
-            raise ValueError(
-                f"Line {grid.lines[row]} starts a second table. Save each table by itself, "
-                "or read the last one with --header."
-            )
 
 
 def _read_numbers(grid: Grid, j: int, mark: Mark | None, request: Request) -> Parsed:
@@ -157,12 +170,12 @@ def _check(
         return f"{cells[row].as_py().strip()!r:.40} on line {grid.lines[row]}"
 
     if parsed.ambiguous is not None and mark is None:
-        raise ValueError(
+        raise InputError(
             f"In {name!r}, {cell(parsed.ambiguous)} could have a decimal mark or a thousands mark. "
             "Pass --decimal . or --decimal , to say which."
         )
-    if rows := numbers.conflicting_units(parsed.units):
-        raise ValueError(
+    if rows := conflicting_units(parsed):
+        raise InputError(
             f"{name!r} mixes units: {cell(rows[0])} and {cell(rows[1])}. "
             "Convert them to one unit, or leave the column out with --exclude."
         )

@@ -12,11 +12,13 @@ from stablemean._files.roles import DATE
 from stablemean._files.table import Grid, Mark, Request
 
 ORDINALS = {"st", "nd", "rd", "th"}
+UNDER_THOUSAND = re.compile(r"\s*-?[1-9]\d{1,2}\s*")
 TEXT = "text"
 FEW_WORDS = 3  # Up to this many different words may fill half of a numeric column,
 STRAY_SHARE = 0.2  # and any words this share of it.
 SPELT_DATE = re.compile(
     r"\d{1,4}[-/. ](?:\d{1,2}|[^\W\d]{3,9})[-/., ]+\d{2,4}.*|\d{4}-\d\d|\d\d?:\d\d.*"
+    rf"|{numbers.PERIOD.pattern}"
 )
 
 
@@ -75,6 +77,8 @@ def decimal_marks(
         delimiter, text = "" if grid.typed else grid.dialect.delimiter, "".join(samples[name])
         if delimiter == ";":
             return None if "." in text else ","
-        return "." if delimiter == "," or "," not in text else None
+        # Beside 987, 1.234 may well be a thousand and more.
+        may_be_thousands = "." in text and any(map(UNDER_THOUSAND.fullmatch, samples[name]))
+        return "." if delimiter == "," or not ("," in text or may_be_thousands) else None
 
     return {name: mark(name) for name in grid.names}

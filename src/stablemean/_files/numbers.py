@@ -19,7 +19,7 @@ SAMPLED_CELLS = 300  # A column's kind and decimal mark show within this many.
 BLANKS = frozenset(["", "na", "nan", "null", "none"])  # What programs write for "no value".
 TRUE = frozenset(["true", "yes", "y", "t", "ja", "oui", "wahr", "vrai"])
 FALSE = frozenset(["false", "no", "n", "f", "nein", "non", "falsch", "faux"])
-MULTIPLIERS = frozenset(["%", "k", "m", "mn", "mio", "million", "b", "bn", "billion", "thousand"])
+GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 _CURRENCY = (
     r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺]|USD|EUR|GBP|CHF|JPY|CAD|AUD|CNY|INR|SEK|NOK|DKK|PLN|kr\.?|Rs\.?)"
@@ -34,6 +34,9 @@ _UNDER_POINT = re.compile(r"(?:\d*|[1-9]\d{0,2}(?:,\d{2,3})*,\d{3})(?:\.\d*)?(?:
 _PLAIN = re.compile(r"-?[0-9]+(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?")
 _SWAP = str.maketrans(".,", ",.")
 _FOOTNOTE = re.compile(r"\d[⁰¹²³⁴⁵⁶⁷⁸⁹½¼¾]")  # Tidying would turn these into more digits.
+# Offices mark a value as provisional, estimated, revised or unreliable.
+_FLAG = re.compile(r"(?<=\d)(?: ?[*#†‡]+| b?[epru]{1,2}| ?[(\[][a-z][)\]])$")
+PERIOD = re.compile(r"(?:19|20)\d\d[ -]?[QHMW]\d\d?")  # Such as a quarter.
 _NO_CENTS = re.compile(r"(?<=\d)[.,][-–]+")  # As in 120,-
 _INFINITY = re.compile(r"([+-]?)(?:inf|infinity|∞)", re.IGNORECASE)
 
@@ -56,6 +59,7 @@ class Parsed(NamedTuple):
     strays: Index
     units: dict[str, int]  # Each unit, "" for none, and the first row that has it.
     ambiguous: int | None = None  # The first row whose value depends on the decimal mark.
+    with_unit: int = 0  # How many cells have a unit.
 
 
 def tidy(text: str) -> str:
@@ -66,9 +70,10 @@ def tidy(text: str) -> str:
 @lru_cache(maxsize=2**16)
 def read_number(text: str) -> Reading | None:
     """Read one cell, or return None if it is no number."""
-    if _FOOTNOTE.search(text):
+    if _FOOTNOTE.search(text) or PERIOD.fullmatch(text) or text.startswith("1/"):  # A unit.
         return None
-    text = _NO_CENTS.sub("", tidy(text))
+    # A leading apostrophe keeps a spreadsheet from running the cell.
+    text = _FLAG.sub("", _NO_CENTS.sub("", tidy(text).removeprefix("'")))
     if infinite := _INFINITY.fullmatch(text):
         return Reading(dict.fromkeys(".,", float(infinite[1] + "inf")))
     if not (match := _TYPED.fullmatch(text)):
@@ -94,7 +99,7 @@ def pick(cells: Column, rows: Index) -> Column:
 
 
 def sample(cells: Column) -> list[str]:
-    """Return evenly spaced cells that are not blank."""
+    """Return some cells that are not blank."""
     if are_plain(picked := _spaced(cells)):
         return picked
     if (
@@ -132,7 +137,7 @@ def parse(cells: Column, mark: Mark | None, missing: Sequence[str]) -> Parsed:
     codes = np.asarray(spellings.indices)
     firsts = others[np.unique(codes, return_index=True)[1]].tolist()
 
-    found, stray = np.full(len(firsts), np.nan), np.zeros(len(firsts), dtype=bool)
+    found, (stray, has_unit) = np.full(len(firsts), np.nan), np.zeros((2, len(firsts)), dtype=bool)
     units = {"": int(np.asarray(plain).argmax())} if len(others) < len(cells) else {}
     ambiguous, absent = None, BLANKS | {word.lower() for word in missing}
     for code, (text, row) in enumerate(zip(spellings.dictionary.to_pylist(), firsts, strict=True)):
@@ -145,8 +150,9 @@ def parse(cells: Column, mark: Mark | None, missing: Sequence[str]) -> Parsed:
             ambiguous = row
         found[code] = reading.values.get(mark or ".", next(iter(reading.values.values())))
         units.setdefault(reading.unit, row)
+        has_unit[code] = bool(reading.unit)
     values[others] = found[codes]
-    return Parsed(values, others[stray[codes]], units, ambiguous)
+    return Parsed(values, others[stray[codes]], units, ambiguous, int(has_unit[codes].sum()))
 
 
 def parse_booleans(cells: Column) -> Parsed:
@@ -159,18 +165,12 @@ def parse_booleans(cells: Column) -> Parsed:
     return Parsed(np.where(true, 1.0, np.where(false, 0.0, np.nan)), strays, {})
 
 
-def conflicting_units(units: dict[str, int]) -> list[int]:
-    """Return two rows whose units cannot be averaged together, if there are such."""
-    kinds = {re.sub(r"(?<=\w\w)s?\.?$", "", unit.lower()): row for unit, row in units.items()}
-    if not any(word in MULTIPLIERS for kind in kinds for word in kind.split()):
-        kinds.pop("", None)  # A unit typed in only some cells is meant for all.
-    return sorted(kinds.values())[:2] if len(kinds) > 1 else []
-
-
 def _spaced(cells: Column) -> list[str]:
+    """Return cells from all over a column, at no regular step, which a weekly word might share."""
     if len(cells) < SAMPLED_CELLS:
         return cells.to_pylist()
-    return [cells[i].as_py() for i in range(0, len(cells), len(cells) // SAMPLED_CELLS + 1)]
+    shares = np.sort(np.arange(SAMPLED_CELLS) * GOLDEN_RATIO % 1)
+    return [cells[i].as_py() for i in (shares * len(cells)).astype(np.intp).tolist()]
 
 
 def _is_blank(cells: Column) -> Column:

@@ -8,31 +8,46 @@ import numpy as np
 from stablemean._arrays import Vector
 from stablemean._data import listing
 from stablemean._data.layout import find_column
+from stablemean._errors import InputError
 from stablemean._files.table import Request
 
-IDENTIFIER, DATE = "row identifier", "date"
+IDENTIFIER, DATE, BEARING = "row identifier", "date", "compass bearing"
+_NAMED = "subject|respondent|participant|patient|employee|customer|account|acct|invoice|ticket"
+_NUMBERED = (
+    "order|receipt|transaction|store|shop|item|product|article|part|batch|lot|serial|model|case|"
+    "record|member|student|client|policy|card|che(?:ck|que)|room|document|reference|tracking|"
+    "station|site|vendor|supplier|contract|kunden|rechnungs|artikel|bestell|beleg|konto"
+)
 ID_NAME = re.compile(
-    r"id( .*)?|(.* )?id|(?!.* of )(.* )?(uuid|guid|key|code|zip(code)?|postcode|phone|sku|isbn|ean)"
-    r"|subject|respondent|participant|patient|employee|customer|account|acct|invoice|ticket"
+    r"id( .*)?|(.* )?id"
+    r"|(?!.* of )(.* )?(uuid|guid|key|code|zip(code)?|postcode|fips|geoid|phone|sku|isbn|ean)"
+    rf"|{_NAMED}|(.* )?({_NAMED}|{_NUMBERED}) ?(no|nr|num|nummer|number|#)"
 )
 # These name measurements too ("number", "refractive index", "paid"), so their values must agree.
 SERIAL_NAME = re.compile(r"(.* )?(no|nr|num|number|#|index|idx|row|rownames|line|ref|unnamed)")
+BEARING_NAME = re.compile(
+    r"(.* )?(w(ind|nd)? ?dir(ection|n)?|wd (m|deg\w*)|drct|dir|direction|bearing|heading|azimuth|\w*richtung"
+    r"|deg(rees?)? ?(t|true|n|north|from north))( .*)?"
+)
 GLUED_NAME = re.compile(r"\w{2,}(id|num|nr)")
 DAY_NAME = re.compile(r"(?!.* (per|to|of) )((date|day|datum) .*|(.* )?(date|day|datum))")
 TIME_NAME = re.compile(r"(.* )?(date|time|timestamp|datetime|created|updated|at|ts|epoch)( m?s)?")
 # Days since 1900, and seconds and milliseconds since 1970, for the decades around today.
 DATE_RANGES = [(DAY_NAME, 25_000, 60_000), (TIME_NAME, 5e8, 3e9), (TIME_NAME, 5e11, 3e12)]
 NEARLY_ALL = 0.9  # Leaves room for deleted, repeated and mistyped rows.
+RIGHT_ANGLE, BEARING_CODES = 90, 2  # A "direction" that stays below this is a category.
 SERIAL_ROWS = 8  # Fewer whole numbers may count up by chance.
 
 
-def role_of(name: str, values: Vector, padded: bool = False) -> str | None:
+def role_of(name: str, values: Vector, padded: bool = False, unit: str = "") -> str | None:
     """Say what a numeric column is if it is no measurement. `padded` numbers have leading zeros."""
     if not (finite := np.isfinite(values)).all():
         values = values[finite]
     if not len(values):
         return None
-    name = " ".join(re.findall(r"[^\W\d_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+    if _is_a_bearing(_words(f"{name} {unit}"), values):
+        return BEARING
+    name = _words(name)
     for pattern, low, high in DATE_RANGES:
         if pattern.fullmatch(name) and np.mean((low <= values) & (values <= high)) > NEARLY_ALL:
             return DATE
@@ -50,6 +65,20 @@ def role_of(name: str, values: Vector, padded: bool = False) -> str | None:
         return None
     counts_up = enough and np.mean(np.diff(distinct) == 1) >= NEARLY_ALL
     return IDENTIFIER if counts_up or SERIAL_NAME.fullmatch(name) else None
+
+
+def _words(name: str) -> str:
+    """Spell "InvoiceNo" or "invoice_no." as "invoice no"."""
+    return " ".join(re.findall(r"[^\W\d_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+
+
+def _is_a_bearing(name: str, values: Vector) -> bool:
+    """The mean of 350 and 10 degrees is not 180. Any value outside the circle must be a code."""
+    if not BEARING_NAME.fullmatch(name) or re.search(r"\b(std?|sd|dev|sigma|speed|flag)", name):
+        return False
+    on_circle = (values >= 0) & (values <= 360)
+    is_wide = values.max(where=on_circle, initial=0) > RIGHT_ANGLE
+    return bool(is_wide and len(np.unique(values[~on_circle])) <= BEARING_CODES)
 
 
 def _are_dates(values: Vector) -> bool:
@@ -96,5 +125,5 @@ class Choice:
         if not used:
             why = listing([f"{name!r} ({role})" for name, role in skipped.items()])
             hint = f": it skips {why}. --columns overrides that." if why else "."
-            raise ValueError(f"{source} has no numeric column to average{hint}")
+            raise InputError(f"{source} has no numeric column to average{hint}")
         return used, skipped | dict.fromkeys(self.excluded, "excluded")

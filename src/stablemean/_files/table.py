@@ -1,11 +1,11 @@
 """What the readers are asked for, and what they return."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
-from stablemean._arrays import Index, Vector
+from stablemean._arrays import Index, Mask, Vector
 from stablemean._data import Dataset
 
 Column: TypeAlias = Any  # An Arrow array.
@@ -24,6 +24,7 @@ class Request:
     sheet: str | None = None
     header: int | None = None  # Its line, or 0 for none.
     decimal: Mark | None = None
+    delimiter: str | None = None  # A space stands for any run of them.
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,21 @@ class Grid:
     notes: list[str]
     dialect: Dialect = Dialect()
     typed: list[Vector] | None = None  # A sheet's true numbers, with NaN for its other cells.
+    units: Sequence[str] = ()  # What stands beneath each name, if anything.
+    overlong: dict[int, int] = field(default_factory=dict)  # The cells in each line with too many.
+
+    def where(self, keep: Mask) -> "Grid":
+        """Return the grid with only these rows."""
+        if keep.all():
+            return self
+        cells, typed = [own.filter(keep) for own in self.cells], self.typed
+        return replace(
+            self, cells=cells, lines=self.lines[keep], typed=typed and [own[keep] for own in typed]
+        )
+
+    def row(self, row: int) -> list[str]:
+        """Return one row's cells, without padding."""
+        return [column[row].as_py().strip() for column in self.cells]
 
     @cached_property
     def places(self) -> dict[str, int]:
@@ -64,6 +80,7 @@ class Table:
     summaries: dict[int, str] = field(default_factory=dict)  # Records left out, and why.
     skipped: dict[str, str] = field(default_factory=dict)  # Columns left out, and why.
     notes: list[str] = field(default_factory=list)
+    typed_batches: Callable[[], Iterator[Any]] | None = None  # With numbers in place of their text.
     keys: Column | None = None
     weights: Vector | None = None
     dialect: Dialect = Dialect()

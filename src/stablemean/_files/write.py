@@ -4,6 +4,7 @@ import os
 import re
 import stat
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -17,10 +18,11 @@ from stablemean._arrays import Index
 from stablemean._backends.blocks import NO_CELLS, CellList
 from stablemean._data.files import PARQUET_SUFFIXES
 from stablemean._data.frames import without
+from stablemean._errors import InputError
 from stablemean._files.table import Column, Dialect, Table
 
 FORMULA = r"^\s*[=+@-]|^[\t\r]"
-HARMLESS = r"^\s*(?:[+-]?[\d.,' \x{a0}\x{202f}]*(?:[eE][+-]?\d+)?%?|-inf)\s*$"
+HARMLESS = r"^\s*(?:[+-]?\p{Sc}?[\d.,' \x{a0}\x{202f}]*(?:[eE][+-]?\d+)?[%\p{Sc}]?|-inf)\s*$"
 UNWRITABLE = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods", ".npy", ".npz", ".gz")
 
 
@@ -30,22 +32,24 @@ def check_targets(targets: Mapping[str, Path], source: Path) -> None:
     seen: dict[Path, str] = {}
     for option, path in targets.items():
         real = path.resolve()
+        if source.is_dir() and source.resolve() in real.parents:
+            raise InputError(f"{option} {path} would become part of the input. Write it elsewhere.")
         if real.exists() and origin and os.path.samestat(real.stat(), origin):
-            raise ValueError(f"{option} {path} would replace the input. Choose another name.")
+            raise InputError(f"{option} {path} would replace the input. Choose another name.")
         if real.exists() and not stat.S_ISREG(real.stat().st_mode):
-            raise ValueError(f"{option} {path} cannot be written: it is a folder or a device.")
+            raise InputError(f"{option} {path} cannot be written: it is a folder or a device.")
         if not real.parent.is_dir():
-            raise ValueError(
+            raise InputError(
                 f"{option} {path} cannot be written: there is no folder {path.parent}."
             )
         if not os.access(real.parent, os.W_OK) or (real.exists() and not os.access(real, os.W_OK)):
-            raise ValueError(f"{option} {path} cannot be written: permission denied.")
+            raise InputError(f"{option} {path} cannot be written: permission denied.")
         if path.suffix.lower() in UNWRITABLE:
-            raise ValueError(
+            raise InputError(
                 f"{option} {path}: rows are written as .csv, .tsv or .parquet, reports as .html."
             )
         if (other := seen.setdefault(real, option)) != option:
-            raise ValueError(f"{other} and {option} name the same file, {path}.")
+            raise InputError(f"{other} and {option} name the same file, {path}.")
 
 
 def write_records(
@@ -57,8 +61,11 @@ def write_records(
     blank: CellList = NO_CELLS,
 ) -> None:
     """Write the records at these ascending positions, with `extra` columns and `blank` cells."""
+    is_typed = path.suffix.lower() in PARQUET_SUFFIXES
+    if is_typed and table.typed_batches:
+        table = replace(table, batches=table.typed_batches)
     batches = _selected(table, records, extra, blank)
-    if path.suffix.lower() in PARQUET_SUFFIXES:
+    if is_typed:
         first = next(batches)
         with pq.ParquetWriter(file, first.schema) as writer:
             writer.write_table(first)
@@ -118,6 +125,8 @@ def _as_text(column: Column, delimiter: str) -> Column:
         text = (column.cast(pa.float32()) if column.type == pa.float16() else column).cast(
             pa.string()
         )
+        if delimiter == "\t":  # Or 987 beside 1.234 would leave that point in doubt.
+            text = pc.replace_substring_regex(text, r"^(-?\d+)$", r"\1.0")
         return pc.replace_substring(text, ".", ",") if delimiter == ";" else text
     text = column.cast(pa.large_string())
     risky = pc.match_substring_regex(text, FORMULA)

@@ -118,8 +118,8 @@ class Standardizer:
         if self.invalid or self._reaches_past_safe:
             bad = (bad | self.invalid.are_invalid(cells, block.per_column)) & ~missing
         z = zeroed(z, missing | bad)
-        if self._reaches_past_safe and cells.dtype != xp.float64 and not _is_within(z, SAFE):
-            return self(block.astype(xp.float64))
+        if self._reaches_past_safe and cells.dtype == xp.float32 and not _is_within(z, SAFE):
+            return self(block.widened())
         return Standardized(block, z, *(mask if xp.any(mask) else None for mask in (missing, bad)))
 
     def unchecked(self, block: Block, narrow: bool = False) -> tuple[Block, Cells]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stablemean._arrays import Matrix, Vector, middle
+from stablemean._errors import InputError
 from stablemean._extras import require
 from stablemean.methods._descent import minimize, project
 from stablemean.methods._problem import Method, Outcome, Problem
@@ -29,7 +30,7 @@ class Convex(Method):
     def check_size(self, n: int, d: int) -> None:
         size = min(n, d)
         if size > MOST_DIMENSIONS or n * size**2 > MOST_COEFFICIENTS:
-            raise ValueError(
+            raise InputError(
                 f"{n:,} x {d:,} is too large for method='convex': "
                 "with k the smaller side, it needs "
                 f"k <= {MOST_DIMENSIONS} and n k^2 <= {MOST_COEFFICIENTS:,}. "

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from stablemean._arrays import Vector
+from stablemean._errors import InputError
 from stablemean._linalg import Geometry, KrylovGeometry
 from stablemean._linalg.loop import Run, Step, run_filter
 from stablemean.methods._cuts import downweight
@@ -56,7 +57,7 @@ class Filter(Method):
 
     def __post_init__(self) -> None:
         if self.subsample is not None and not self.subsample >= 2:
-            raise ValueError(f"subsample must be at least 2 rows, got {self.subsample}.")
+            raise InputError(f"subsample must be at least 2 rows, got {self.subsample}.")
 
     def weigh(self, problem: Problem) -> Outcome:
         geometry, start = self._linalg(problem), problem.start

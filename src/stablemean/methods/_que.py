@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from stablemean._arrays import Vector
+from stablemean._errors import InputError
 from stablemean._linalg.loop import run_filter
 from stablemean.methods._cuts import drop_worst
 from stablemean.methods._lecture import safe_filter
@@ -31,7 +32,7 @@ class Que(Method):
 
     def __post_init__(self) -> None:
         if not 0 <= self.alpha < float("inf"):
-            raise ValueError(f"alpha must be a finite number of at least 0, got {self.alpha}.")
+            raise InputError(f"alpha must be a finite number of at least 0, got {self.alpha}.")
 
     def weigh(self, problem: Problem) -> Outcome:
         eps = problem.contamination

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from stablemean._arrays import Index, Mask, Matrix, Vector
 from stablemean._checks import check_number, check_positive, check_share
+from stablemean._errors import InputError
 
 STARTS = 6  # Directions of each kind from which the search for a bad subset starts.
 MOST_SWAPS = 20  # The search usually settles within five.
@@ -134,11 +135,11 @@ def as_sample(X: ArrayLike) -> Matrix:
     """Check that `X` is a complete table of real numbers."""
     values = np.asarray(X)
     if values.dtype.kind not in "biuf" or values.ndim not in (1, 2) or not values.size:
-        raise ValueError(
+        raise InputError(
             f"X must be rows of real numbers, got {values.dtype} of shape {values.shape}."
         )
     if not np.isfinite(values).all():
-        raise ValueError("X must be finite: the theory has no missing or infinite cells.")
+        raise InputError("X must be finite: the theory has no missing or infinite cells.")
     return values.astype(np.float64).reshape(len(values), -1)
 
 
@@ -147,10 +148,10 @@ def standardize(X: ArrayLike, mean: ArrayLike | None, sigma: float) -> Matrix:
     check_positive("sigma", sigma)
     values = as_sample(X)
     if values.shape[1] > MOST_COLUMNS:
-        raise ValueError(f"X has {values.shape[1]:,} columns, and the limit is {MOST_COLUMNS:,}.")
+        raise InputError(f"X has {values.shape[1]:,} columns, and the limit is {MOST_COLUMNS:,}.")
     centre = values.mean(axis=0) if mean is None else np.asarray(mean, dtype=np.float64)
     if centre.shape not in ((), values.shape[1:]) or not np.isfinite(centre).all():
-        raise ValueError(
+        raise InputError(
             f"mean must be {values.shape[1]} finite numbers, got shape {centre.shape}."
         )
     return (values - centre) / sigma

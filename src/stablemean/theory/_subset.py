@@ -16,6 +16,7 @@ from stablemean._checks import (
     check_share,
     generator,
 )
+from stablemean._errors import InputError
 from stablemean._linalg import eigen
 from stablemean.methods import _buckets as buckets
 from stablemean.methods._descent import descend
@@ -134,5 +135,5 @@ def bucket_means(X: ArrayLike, count: int, *, rng: Seed = None) -> Matrix:
     check_count("count", count)
     values = as_sample(X)
     if count > len(values):
-        raise ValueError(f"count must be at most the {len(values):,} rows, got {count:,}.")
+        raise InputError(f"count must be at most the {len(values):,} rows, got {count:,}.")
     return buckets.bucket_means(ArrayRows(values), count, generator(rng))[0]
