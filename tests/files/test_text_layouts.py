@@ -1,8 +1,15 @@
 """Text as offices, instruments and survey tools lay it out: no row lost, and none invented."""
 
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from stablemean import InputError
+from stablemean._files import Request, read_table
 
 STATION = """Hillside (No. 12), 140 m above sea level
 A star follows an estimate.
@@ -191,3 +198,35 @@ def test_accents_survive_each_encoding(key, encoding, written, means):
     rows = "".join(f"{key if i == 7 else 'b'},{i % 5}.5\n" for i in range(3000))
     keys = means(written(f"town,v\n{rows}".encode(encoding)), "--by", "town").index.levels[0]
     assert np.isin(keys, [key, key.replace("µ", "μ"), "b"]).all()
+
+
+CELLS = [
+    "1",
+    "2.5",
+    "-3",
+    "1,5",
+    "a",
+    "Total",
+    "SD",
+    '"',
+    '"x y"',
+    "# ",
+    "",
+    "5 kg",
+    "___",
+    "Note: x",
+]
+
+
+@settings(max_examples=300)
+@given(
+    st.lists(st.lists(st.sampled_from(CELLS), max_size=4), max_size=7),
+    st.sampled_from([",", ";", "\t", " "]),
+    st.sampled_from([None, None, 0, 2]),
+)
+def test_any_text_is_read_or_refused(tmp_path_factory, rows, delimiter, header):
+    path = tmp_path_factory.getbasetemp() / "any.csv"
+    path.write_text("\n".join(map(delimiter.join, rows)))
+    with suppress(InputError):
+        table = read_table(path, Request(header=header))
+        assert table.data.rows.shape[0] + len(table.summaries) == len(table.lines) <= len(rows)

@@ -46,7 +46,10 @@ def plain(table: Any) -> Any:
 
 def saved_index(schema: Any) -> list[str]:
     """Name the columns that hold the index of a pandas frame."""
-    names = (schema.pandas_metadata or {}).get("index_columns", [])
+    try:
+        names = (schema.pandas_metadata or {}).get("index_columns", [])
+    except ValueError:
+        raise InputError("The table's record of its pandas index is damaged.") from None
     return [name for name in names if isinstance(name, str)]
 
 

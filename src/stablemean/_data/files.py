@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from tokenize import TokenError
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -68,7 +69,7 @@ def from_path(name: str | os.PathLike[str] | ParquetColumns) -> tuple[Rows, Layo
 def from_npy(path: Path) -> tuple[Rows, Layout]:
     try:
         values = np.lib.format.open_memmap(path, mode="r")
-    except (ValueError, EOFError) as error:
+    except (ValueError, EOFError, SyntaxError, TokenError) as error:
         raise InputError(f"{path.name} is not a whole .npy file of numbers ({error}).") from None
     try:
         layout = layout_of(values)

@@ -30,6 +30,8 @@ def rank_by(view: View, scales: Scales) -> Ranking:
     # Measured by medians, a few like rows cannot make their own direction a usual one.
     usual = view.typical_squares[:count] / MEDIAN_SQUARE
     discounts = np.minimum(ratio(np.maximum(usual - variances[count], 0), usual), 1 - LEAST_COUNTED)
+    # Variance beyond what the medians explain may be a bad group's, which must not rank low.
+    discounts *= np.minimum(ratio(usual, variances[:count]), 1)
     if not len(chosen := np.flatnonzero(discounts * usual > SLIGHT * typical**2)):
         return Ranking(typical)
     directions = view.geometry.directions(axes[chosen])

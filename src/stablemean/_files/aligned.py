@@ -4,6 +4,7 @@ import re
 from bisect import bisect
 from collections import Counter
 from collections.abc import Sequence
+from itertools import compress, count
 
 import numpy as np
 
@@ -49,8 +50,8 @@ def with_tabs(text: str, name: str, first_line: int) -> str:
     lines = re.split(r"\r\n|\r|\n", text.expandtabs())
     preview = [line for line in lines[:PREVIEW_ROWS] if _has_cells(line)] or lines[:1]
     usual = Counter(map(_shape, preview[len(preview) // 2 :])).most_common(1)[0][0]
-    is_long_enough = (2 * len(line.split()) >= usual[0] for line in lines)
-    first = next(i for i, long in enumerate(is_long_enough) if long and _is_like(lines[i], usual))
+    starts = (2 * len(line.split()) >= usual[0] and _is_like(line, usual) for line in lines)
+    first = next(compress(count(), starts), 0)
     records = [line for line in lines[first:PREVIEW_ROWS] if _is_like(line, usual)]
     body = [line.split() for line in lines[first:]]
     is_regular = all(len(words) in (0, usual[0]) or words[0][0] == "#" for words in body)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -50,7 +51,7 @@ def read_npz(path: Path, request: Request) -> Table:
             if set(archive.files) >= SPARSE_PARTS:
                 return _read_sparse(path, request)
             arrays = {name: _plain_array(archive, name) for name in archive.files}
-    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, TokenError) as error:
         raise InputError(f"{path.name} is not a whole .npz file ({error}).") from None
     usable = {name: values for name, values in arrays.items() if values is not None}
     if not usable:

@@ -36,11 +36,10 @@ def locate_header(
 
     A line that `--header` names is the first of them.
     """
+    if request.header and not any(cell.strip() for row in rows[:1] for cell in row):
+        raise InputError(f"--header names line {request.header}, which is empty or past the end.")
     if not any(cell.strip() for row in rows for cell in row):
-        beyond = f"There is nothing from line {request.header} on, which --header names."
-        raise InputError(
-            beyond if request.header else "The file is empty: it has only blank cells."
-        )
+        raise InputError("The file is empty: it has only blank cells.")
     chosen = None if request.header is None else 0 if request.header else -1
     header, notes = find_header(rows, chosen), []
     if header.row < 0 and chosen is None:

@@ -26,8 +26,8 @@ ID_NAME = re.compile(
 # These name measurements too ("number", "refractive index", "paid"), so their values must agree.
 SERIAL_NAME = re.compile(r"(.* )?(no|nr|num|number|#|index|idx|row|rownames|line|ref|unnamed)")
 BEARING_NAME = re.compile(
-    r"(.* )?(w(ind|nd)? ?dir(ection|n)?|wd (m|deg\w*)|drct|dir|direction|bearing|heading|azimuth|\w*richtung"
-    r"|deg(rees?)? ?(t|true|n|north|from north))( .*)?"
+    r"(.* )?(w(ind|nd)? ?dir(ection|n)?|wd (m|deg\w*)|drct|dir|direction|bearing|heading|azimuth"
+    r"|\w*richtung|deg(rees?)? ?(t|true|n|north|from north))( .*)?"
 )
 GLUED_NAME = re.compile(r"\w{2,}(id|num|nr)")
 DAY_NAME = re.compile(r"(?!.* (per|to|of) )((date|day|datum) .*|(.* )?(date|day|datum))")
