@@ -51,7 +51,7 @@ def _recognise(data: Any) -> tuple[Rows, Layout]:
         return frames.from_arrow(data)
     if library == "scipy":
         return arrays.from_sparse(data)
-    if library == "torch" or (not library and hasattr(data, "__array_namespace__")):
+    if library in ("torch", "cupy") or (not library and hasattr(data, "__array_namespace__")):
         return arrays.from_device(data)
     return arrays.from_numpy(data)
 

@@ -16,7 +16,7 @@ from stablemean._data.durations import as_durations
 from stablemean._errors import InputError
 
 NAMES_SHOWN, VALUES_SHOWN, COLUMNS_SHOWN = 5, 6, 30
-LIBRARIES = ("numpy", "pandas", "polars", "pyarrow", "scipy", "torch", "dask")
+LIBRARIES = ("numpy", "pandas", "polars", "pyarrow", "scipy", "torch", "cupy", "dask")
 
 
 @dataclass(frozen=True)
