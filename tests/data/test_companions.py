@@ -106,3 +106,22 @@ def test_a_comparison_of_durations_is_a_duration_and_its_table_is_in_seconds():
     comparison = compare_means(table, "arm", baseline="a")
     assert comparison["b"].difference["wait"] == 4 * SECOND
     assert comparison.to_frame()["difference"].iloc[1] == 4
+
+
+def test_labels_pair_a_series_with_a_dask_frame_too():
+    table = pd.DataFrame({"v": [9.0, 1, 5, 3], "w": [10.0, 1, 2, 3]})
+    frame = dd.from_pandas(table, 2)
+    for weights in (table.w.sort_values(), frame.sort_values("v").w):
+        assert robust_mean(frame.v, sample_weight=weights).mean == pytest.approx(110 / 16)
+
+
+def test_repeated_labels_pair_nothing():
+    twice = pd.concat([pd.Series([1.0, 2]), pd.Series([8.0, 9])])
+    with pytest.raises(InputError, match="repeats"):
+        robust_mean_by(twice, pd.Series(list("aabb")))
+
+
+def test_a_column_of_a_grouped_dask_frame_is_the_one_named():
+    table = pd.DataFrame({"g": list("aabb"), "k": [1, 2, 1, 2], "v": [1.0, 3, 5, 9]})
+    means = dd.from_pandas(table, 2).groupby(["g", "k"]).v.mean().reset_index()
+    assert robust_mean_by(means[["g", "v"]], "g").to_frame()["mean"].tolist() == [2, 7]

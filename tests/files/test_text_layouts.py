@@ -63,6 +63,22 @@ def as_dict(found):
         ("fips,people\n31001,300\n31003,500\n", {"people": 400}),
         ("a\tb\tc\n1\t5\t2\n3\t7\t4\n", {"a": 2, "b": 6, "c": 3}),
         ("time,gain\n,1/W\n10:00,2\n11:00,4\n", {"gain": 3}),
+        ("geo\t2020\nAT\t1.5\nBE\t2.5\n", {"2020": 2}),
+        ("Area,Sales,\n,2022,2023\nE,10,41\nW,20,19\n", {"Sales 2022": 15, "Sales 2023": 30}),
+        ("Area,Sales,\n,M,F\nE,10,20\nW,20,40\n", {"Sales M": 15, "Sales F": 30}),
+        ("Land,A,B\n,(1),(2)\nX,300,10\nY,310,20\n", {"A": 305, "B": 15}),
+        ("Land,A,B\n,1000,Mill. EUR\nX,300,10\nY,310,20\n", {"A": 305, "B": 15}),
+        ("n,v\na,$120.00\nb,$(30.00)\nc,$ -\nd,$30.00+\n", {"v": 30}),
+        ("name,v\na,10\nb,20\nc,60\nMean,30\nSD,26.46\nN,3\n", {"v": 30}),
+        ("Rate,1000\nGain,5\ntime,volt\n0.1,5.5\n0.2,6.5\n0.6,9\n", {"time": 0.3, "volt": 7}),
+        ("t,v\nShop,-10\nPay,50\nCafe,-4\nTotal debits,-14\nTotal credits,50\n", {"v": 12}),
+        ("t,v\nShop,-10\nPay,50\nCafe,-4\nClosing balance,1036\n", {"v": 12}),
+        ("i,n,v\na,2,10\nb,4,20\nSubtotal,,30\nVAT,,6\nTotal,,36\n", {"n": 3, "v": 15}),
+        ("area,a,b\nAll persons,90,12\nN,10,2\nS,20,3\nE,60,7\n", {"a": 30, "b": 4}),
+        ("t,v\n0.5,10\n#0.7,99\n1.5,20\n", {"t": 1, "v": 15}),
+        ("ref,v\n#1,10\n#2,20\n", {"v": 15}),
+        ("__index_level_0__,v\n7,1\n3,5\n", {"v": 3}),
+        ("dose,no,inf\n1,5,2\n3,7,4\n", {"dose": 2, "no": 6, "inf": 3}),
         (SURVEY, {"Seconds": 64, "Q1": 4}),
         (
             "Title,Residents\nUnit,\nReleased,May 2022\n2000 Q1,80\n2000 Q2,82\n",
@@ -142,6 +158,19 @@ def test_stacked_tables_are_picked_by_their_header_line(written, means, command)
     assert "lines 8, 12" in message
     picked = [as_dict(means(path, "--header", line)) for line in (2, 8, 12)]
     assert picked == [{"users": 13}, {"new": 3, "lost": 3}, {"visits": 8}]
+
+
+def test_a_chosen_table_ends_where_one_with_the_same_names_or_with_years_begins(written, means):
+    for second in ("Women\nname,h", "region,2022"):
+        path = written(f"name,h\na,180\nb,170\n\n{second}\nc,160\nd,150\n")
+        assert as_dict(means(path, "--header", 1)) == {"h": 175}
+
+
+def test_a_remark_beside_a_gap_costs_its_row_nothing(written, means):
+    path = written(
+        "  high   low  rain\n   8.0   3.0  85.0\n   7.0   2.0  26.0\n  15.0   ---  39.0  Revised\n"
+    )
+    assert as_dict(means(path)) == {"high": 10, "low": 2.5, "rain": 50}
 
 
 def test_a_header_may_lie_far_down(written, means):

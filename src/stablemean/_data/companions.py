@@ -8,7 +8,7 @@ from stablemean._arrays import Index, Vector
 from stablemean._data import as_rows, frames, library_of
 from stablemean._data.files import ParquetColumns
 from stablemean._data.layout import find_column
-from stablemean._data.lazy import collected, in_fixed_order, is_unordered
+from stablemean._data.lazy import collected, column_of, in_fixed_order, is_unordered
 from stablemean._errors import InputError
 
 
@@ -31,9 +31,9 @@ def detach(X: Any, **companions: Any) -> tuple[Any, ...]:
 
 def _shuffled_together(X: Any, companions: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     """Carry the companions through any shuffle of a Dask frame, as columns of it."""
-    if not is_unordered(X):
-        return X, companions
     series = {f" {key} ": own for key, own in companions.items() if library_of(own) == "dask"}
+    if not any(map(is_unordered, [X, *series.values()])):
+        return X, companions
     for keyword, own in companions.items():
         if not (own is None or isinstance(own, str) or hasattr(own, "npartitions")):
             raise InputError(
@@ -41,24 +41,27 @@ def _shuffled_together(X: Any, companions: dict[str, Any]) -> tuple[Any, dict[st
                 "column of the same frame, by name or as a Dask series."
             )
     frame = in_fixed_order((X.to_frame() if X.ndim == 1 else X).assign(**series))
-    rest = frame.drop(columns=list(series))
-    carried = {key.strip(): frame[key] for key in series}
+    rest = column_of(frame, [name for name in frame.columns if name not in series])
+    carried = {key.strip(): column_of(frame, key) for key in series}
     return rest[rest.columns[0]] if X.ndim == 1 else rest, companions | carried
 
 
 def _aligned(X: Any, companion: Any, keyword: str) -> Any:
     """Put a pandas series in the order of the data's labels, as pandas itself would."""
-    are_labelled = library_of(companion) == library_of(X) == "pandas" and all(
-        hasattr(own, "index") for own in (X, companion)
-    )
-    if not are_labelled or companion.index.equals(X.index):
+    is_labelled = library_of(X) in ("pandas", "dask") and hasattr(X, "index")
+    if not (is_labelled and library_of(companion) == "pandas" and hasattr(companion, "index")):
         return companion
-    if not (companion.index.is_unique and X.index.isin(companion.index).all()):
+    own, labels = companion.index, X.index.compute() if library_of(X) == "dask" else X.index
+    # Dask numbers the rows of each partition anew, so there plain positions are all that is meant.
+    is_positional = library_of(X) == "dask" and np.array_equal(own, np.arange(len(own)))
+    if own.equals(labels) or (is_positional and not labels.is_unique):
+        return companion
+    if not (own.is_unique and labels.is_unique and labels.isin(own).all()):
         raise InputError(
             f"{keyword} has another index than the data, which lacks or repeats some labels. "
             "To pair the rows by position, pass its .to_numpy()."
         )
-    return companion.reindex(X.index)
+    return companion.reindex(labels)
 
 
 def _detach_one(X: Any, companion: Any, keyword: str) -> tuple[Any, Any]:
@@ -90,7 +93,7 @@ def _split_off(X: Any, wanted: str, keyword: str) -> tuple[Any, Any]:
     if not (frames.is_frame(X) or frames.is_lazy_frame(X)):
         raise TypeError(f"{keyword}={wanted!r} names a column, but the data is no table.")
     name = frames.names_of(X)[find_column(wanted, frames.names_of(X), keyword)]
-    return frames.dropped(X, name), X[name]
+    return frames.dropped(X, name), column_of(X, name) if frames.is_lazy_frame(X) else X[name]
 
 
 def as_weights(sample_weight: Any, n: int) -> tuple[Vector | None, Index]:

@@ -12,7 +12,7 @@ from stablemean._backends import ArrayRows, CellList, Rows
 from stablemean._checks import check_choice
 from stablemean._data import arrays
 from stablemean._data.layout import Layout, find_column, library_of, listing, unsupported
-from stablemean._data.lazy import in_fixed_order
+from stablemean._data.lazy import column_of, in_fixed_order
 
 NUMERIC_OBJECTS = {"empty", "boolean", "integer", "floating", "mixed-integer-float", "decimal"}
 
@@ -57,7 +57,7 @@ def select(frame: Any, names: Sequence[Hashable]) -> Any:
 def dropped(frame: Any, name: Hashable) -> Any:
     """Return a frame, or a Dask frame, without one column."""
     others = [other for other in names_of(frame) if other != name]
-    return frame[others] if is_lazy_frame(frame) else select(frame, others)
+    return column_of(frame, others) if is_lazy_frame(frame) else select(frame, others)
 
 
 def without(data: Any, labels: Sequence[Hashable], kept: Mask, blank: CellList) -> Any:

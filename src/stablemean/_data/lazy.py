@@ -1,6 +1,7 @@
 """Tables that are computed on demand, and may give their rows in another order each time."""
 
 import re
+from operator import itemgetter
 from typing import Any
 
 from stablemean._data.layout import library_of
@@ -52,3 +53,8 @@ def in_fixed_order(frame: Any) -> Any:
         fixed = frame.optimize()  # Now no later choice of columns can lead to another plan.
     check_order(fixed)
     return fixed
+
+
+def column_of(frame: Any, name: Any) -> Any:
+    """Return a Dask frame's column or columns. After a grouping, `frame[name]` can give others."""
+    return frame.map_partitions(itemgetter(name), meta=frame._meta[name])

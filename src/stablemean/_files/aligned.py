@@ -9,7 +9,7 @@ from itertools import compress, count
 import numpy as np
 
 from stablemean._errors import InputError
-from stablemean._files.header import PREVIEW_ROWS
+from stablemean._files.header import NO_VALUE, PREVIEW_ROWS
 from stablemean._files.numbers import read_number
 
 WORD = re.compile(r"\S+")
@@ -80,8 +80,10 @@ def with_tabs(text: str, name: str, first_line: int) -> str:
 
 
 def _shape(line: str) -> tuple[int, int]:
-    """Return a line's number of words, and of numbers among them."""
-    return len(line.split()), _count_numbers(line)
+    """Return a line's number of words, and of numbers or marks for a gap among them."""
+    words, numbers = line.split(), _count_numbers(line)
+    gaps = sum(word.lower() in NO_VALUE or not word.strip("-") for word in words)
+    return len(words), numbers and numbers + gaps
 
 
 def _is_like(line: str, usual: tuple[int, int]) -> bool:

@@ -16,6 +16,7 @@ PREVIEW_ROWS = 200
 MOST_DETAILS = 12  # Lines such as "Rows,120" above a header look like data, but there are few.
 NO_VALUE = BLANKS | {"n/a", "#n/a", "-", "?", "pending", "unknown", "missing", "tbd", "error"}
 COMMENT = re.compile(r"^#+ (?!of )")  # As `np.savetxt` marks its header.
+YEAR = re.compile(r"(?:19|20)\d\d")
 DIGITS = re.compile(r"(?:\d\D*){4}")  # As a date or a time has.
 UNIT = re.compile(r"[(\[].*[)\]]|\D{1,3}[23]?|0/1")
 
@@ -67,6 +68,8 @@ def find_header(preview: Sequence[Sequence[str]], chosen: int | None = None) -> 
     filled = np.array([[cell != "" for cell in row] for row in rows])
     numbers = np.array([[is_value(cell) for cell in row] for row in rows])
     words = np.array([[cell.lower() not in NO_VALUE for cell in row] for row in rows]) & ~numbers
+    if numbers.any() and _are_names(rows, first := int(numbers.any(axis=1).argmax())):
+        words[first], numbers[first] = filled[first], False
     # The later rows with numbers show what a record looks like.
     lower = np.flatnonzero(numbers.any(axis=1) if numbers.any() else filled.any(axis=1))
     lower = lower[len(lower) // 2 :]
@@ -74,6 +77,7 @@ def find_header(preview: Sequence[Sequence[str]], chosen: int | None = None) -> 
     usual = np.median(filled[lower].sum(axis=1))
     labels = words[:, numeric].any(axis=1) & ~numbers[:, numeric].any(axis=1)
     data = np.asarray(numbers[:, numeric].any(axis=1))
+    is_mixed = data & words[:, numeric].any(axis=1)
 
     row = chosen
     if row is None and not numeric.any():
@@ -83,13 +87,17 @@ def find_header(preview: Sequence[Sequence[str]], chosen: int | None = None) -> 
         runs = [
             (words[i, numeric].any() or _counts_up(rows[i])) and full[i] for i in range(len(rows))
         ]
-        row = _best_header(rows, filled, labels & full, data, np.array(runs) & ~labels, numeric)
+        # Where records begin with a number, "Gain,5" is a detail, and no record.
+        details = words[:, 0] & numeric[0] & (np.cumsum(data & ~is_mixed) == 0)
+        mixed = np.array(runs) & ~labels
+        row = _best_header(rows, filled, labels & full, data, mixed, details)
     if row < 0:
         first = int((data & (filled.sum(axis=1) > usual / 2)).argmax()) if chosen is None else 0
         return Header([f"column {j + 1}" for j in range(width)], -1, first)
     start, records = row + 1, [rows[i] for i in lower]
     is_wordy = labels | (filled.any(axis=1) & ~numbers.any(axis=1) & numeric.any())
     # Units and labels follow the names at once, and leave no numeric column with a number.
+    is_wordy |= is_mixed & ~filled[:, ~numeric].any(axis=1) & (~numeric).any()  # As ",1000,EUR".
     while (
         start < len(rows)
         and is_wordy[start]
@@ -98,7 +106,7 @@ def find_header(preview: Sequence[Sequence[str]], chosen: int | None = None) -> 
         start += 1
     units = [" ".join(own) for own in zip(*rows[row + 1 : start], strict=True)]
     names = [" ".join(name.split()) for name in (COMMENT.sub("", rows[row][0]), *rows[row][1:])]
-    return Header(distinct(names), row, start, units)
+    return Header(distinct(_spanned(names, units)), row, start, units)
 
 
 def _best_header(
@@ -107,12 +115,12 @@ def _best_header(
     labels: np.ndarray,
     data: np.ndarray,
     mixed: np.ndarray,
-    numeric: np.ndarray,
+    details: np.ndarray,
 ) -> int:
     """Return the fullest row of labels above the data, or one with years for names, or -1."""
     best, most = -1, 0
     for i in np.flatnonzero(labels).tolist():
-        above = data[:i]
+        above = (data & ~details)[:i]
         if above.sum() > MOST_DETAILS or not data[i:].any():
             break
         # Only a break or another width shows that what came before was a title or export details.
@@ -135,6 +143,27 @@ def _best_header(
     if mixed[first] and wide[first] and (best < 0 or _counts_up(rows[first])):
         return first
     return best
+
+
+def _are_names(rows: list[list[str]], i: int) -> bool:
+    """Say whether a row's numbers name the columns: as years, or as (1), (2) and so on."""
+    places = [j for j, cell in enumerate(rows[i]) if is_value(cell)]
+    cells, below = [rows[i][j] for j in places], [row[j] for row in rows[i + 1 :] for j in places]
+    if len(cells) > 1 and cells == [f"({k})" for k in range(1, len(cells) + 1)]:
+        return True
+    has_a_label = len(places) < len(rows[i]) and any(map(is_value, below))
+    return has_a_label and all(map(YEAR.fullmatch, cells)) and not any(map(YEAR.fullmatch, below))
+
+
+def _spanned(names: list[str], beneath: Sequence[str]) -> list[str]:
+    """Share a name among the blank ones after it, as in "Sales 2022" and "Sales 2023"."""
+    result, first = list(names), 0
+    for j, own in enumerate(beneath):
+        first = j if names[j] else first
+        if not names[j] and own.strip():
+            result[j] = f"{names[first]} {own}".strip()
+            result[first] = f"{names[first]} {beneath[first]}".strip()
+    return result
 
 
 def _is_comment(row: Sequence[str]) -> bool:
@@ -170,6 +199,8 @@ def _is_a_record(
     It is if its text resembles the records'. Where they have none, its words must mean "no value".
     """
     texts = [j for j in np.flatnonzero(~numeric).tolist() if all(record[j] for record in records)]
+    if not texts and any(map(is_value, row)):
+        return True
     if not texts:
         return all(cell.lower() in NO_VALUE for cell in row)
 

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from stablemean._arrays import Index, Mask
 from stablemean._data import listing
 from stablemean._errors import InputError
-from stablemean._files.header import MOST_DETAILS, NO_VALUE, is_value
+from stablemean._files.header import MOST_DETAILS, NO_VALUE, YEAR, is_value
 from stablemean._files.numbers import pick
 from stablemean._files.table import Column, Grid, Request
 
@@ -28,7 +28,11 @@ def data_rows(grid: Grid, request: Request) -> Grid:
     is_comment = _comments(grid)
     is_break, is_repeat = is_empty | is_comment, _repeats(grid)
     keep = ~(is_break | is_repeat)
-    if len(others := _other_headers(grid, is_break, keep)):
+    others = _other_headers(grid, is_break, keep)
+    if request.header:  # One table is wanted, though the next may have the same names.
+        is_after_break = is_break[:-2] | is_break[1:-1]
+        others = np.union1d(others, np.flatnonzero(is_repeat[2:] & is_after_break) + 2)
+    if len(others):
         if request.header is None:
             raise InputError(
                 f"Line {grid.lines[others[0]]} starts a second table. Pick one by the line of its "
@@ -79,9 +83,11 @@ def _repeats(grid: Grid) -> Mask:
 def _comments(grid: Grid) -> Mask:
     """Mark the lines that start with #, unless records do too, as in "#12" or "#N/A"."""
     found = np.array(pc.starts_with(grid.cells[0], "#"))
+    among_numbers = is_value(grid.cells[0][int(found.argmin())].as_py())
     for row in np.flatnonzero(found)[:MOST_FOOTER_ROWS].tolist():
         first, *others = grid.row(row)
-        if any(map(is_value, others)) or not re.match(r"#(?:\W|$|\w.*\W)", first):
+        is_remark = re.match(r"#(?:\W|$|\w.*\W)", first) and not any(map(is_value, others))
+        if not (is_remark or (among_numbers and is_value(first.lstrip("# ")))):
             return np.zeros_like(found)
     return found
 
@@ -108,7 +114,14 @@ def _other_headers(grid: Grid, is_break: Mask, keep: Mask) -> Index:
 def _is_a_header(grid: Grid, rows: Index, i: int) -> bool:
     """Say whether a row has a name above each of the next one's numbers."""
     names, below = grid.row(rows[i]), grid.row(rows[i + 1])
-    above_numbers = [name for name, cell in zip(names, below, strict=True) if is_value(cell)]
+    before = grid.row(rows[i - 1])
+    above_numbers = [
+        "a year"
+        if YEAR.fullmatch(name) and not YEAR.fullmatch(cell) and not YEAR.fullmatch(last)
+        else name
+        for name, cell, last in zip(names, below, before, strict=True)
+        if is_value(cell)
+    ]
     if grid.lines[rows[i + 1]] in grid.overlong:
         above_numbers = names[-1].split()  # The cells past the last column are joined in it.
     are_names = not any(is_value(name) or name.lower() in NO_VALUE for name in above_numbers)

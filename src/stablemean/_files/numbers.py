@@ -27,7 +27,7 @@ _CURRENCY = (
 _UNIT = r"%|[°/]?[^\W\d_]{1,12}[23]?(?:/[^\W\d_]{1,6}[23]?)?\.?|°"
 _TYPED = re.compile(
     rf"(?P<open>\()?(?P<sign>[+-])? ?(?P<currency>{_CURRENCY})? ?(?P<late_sign>[+-])?"
-    r"(?P<digits>(?:\d{1,3}(?:[ '’]\d{3})+|\d|[.,]\d)[\d.,]*?(?:[eE][+-]?\d+)?)(?P<minus>-)?"
+    r"(?P<digits>(?:\d{1,3}(?:[ '’]\d{3})+|\d|[.,]\d)[\d.,]*?(?:[eE][+-]?\d+)?)(?P<minus>-|(?<=[.,]\d\d)\+)?"
     rf" ?(?P<unit>{_CURRENCY}|{_UNIT})?(?(open)\))"
 )
 _UNDER_POINT = re.compile(r"(?:\d*|[1-9]\d{0,2}(?:,\d{2,3})*,\d{3})(?:\.\d*)?(?:[eE][+-]?\d+)?")
@@ -37,6 +37,8 @@ _FOOTNOTE = re.compile(r"\d[⁰¹²³⁴⁵⁶⁷⁸⁹½¼¾]")  # Tidying woul
 # Offices mark a value as provisional, estimated, revised or unreliable.
 _FLAG = re.compile(r"(?<=\d)(?: ?[*#†‡]+| b?[epru]{1,2}| ?[(\[][a-z][)\]])$")
 PERIOD = re.compile(r"(?:19|20)\d\d[ -]?[QHMW]\d\d?")  # Such as a quarter.
+_ACCOUNTING = re.compile(rf"^({_CURRENCY}) *\((.*)\)$")  # As in $(30.00), and $ - for nothing.
+_NOTHING = re.compile(rf"^({_CURRENCY}) *-+$")
 _NO_CENTS = re.compile(r"(?<=\d)[.,][-–]+")  # As in 120,-
 _INFINITY = re.compile(r"([+-]?)(?:inf|infinity|∞)", re.IGNORECASE)
 
@@ -74,6 +76,7 @@ def read_number(text: str) -> Reading | None:
         return None
     # A leading apostrophe keeps a spreadsheet from running the cell.
     text = _FLAG.sub("", _NO_CENTS.sub("", tidy(text).removeprefix("'")))
+    text = _ACCOUNTING.sub(r"(\1\2)", _NOTHING.sub(r"\g<1>0", text))
     if infinite := _INFINITY.fullmatch(text):
         return Reading(dict.fromkeys(".,", float(infinite[1] + "inf")))
     if not (match := _TYPED.fullmatch(text)):

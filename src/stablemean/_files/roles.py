@@ -19,7 +19,7 @@ _NUMBERED = (
     "station|site|vendor|supplier|contract|kunden|rechnungs|artikel|bestell|beleg|konto"
 )
 ID_NAME = re.compile(
-    r"id( .*)?|(.* )?id"
+    r"id( .*)?|(.* )?id|index level"
     r"|(?!.* of )(.* )?(uuid|guid|key|code|zip(code)?|postcode|fips|geoid|phone|sku|isbn|ean)"
     rf"|{_NAMED}|(.* )?({_NAMED}|{_NUMBERED}) ?(no|nr|num|nummer|number|#)"
 )

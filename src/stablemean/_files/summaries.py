@@ -13,19 +13,27 @@ from stablemean._arrays import Index, Mask, Matrix, Vector
 from stablemean._files.numbers import pick
 from stablemean._files.table import Grid
 
-_SUM = r"(?:(?:grand|sub|sous)[ -]?)?totals?|totale|totaal|sum|summe|somme|gesamt\w*|overall"
+_SUM = (
+    r"(?:(?:grand|sub|sous)[ -]?)?totals?|totale|totaal|sum|summe|somme|(?:ins)?gesamt\w*|overall"
+)
+_COUNT = "n|obs|observations"  # These label a row only beside other labels, as N is north too.
 STATISTICS: dict[str, Callable[..., Any]] = {
     _SUM: np.nansum,
+    "total (?:credit|deposit|in)s?": lambda values, axis: np.fmax(values, 0).sum(axis=axis),
+    "total (?:debit|withdrawal|out)s?": lambda values, axis: np.fmin(values, 0).sum(axis=axis),
     "average|avg|mean|mittelwert": np.nanmean,
     "median": np.nanmedian,
-    "count|rows": lambda values, axis: (~np.isnan(values)).sum(axis=axis),
+    **dict.fromkeys(["count|rows", _COUNT], lambda values, axis: (~np.isnan(values)).sum(axis)),
     "min|minimum": np.nanmin,
     "max|maximum": np.nanmax,
     r"st\w*\.? ?dev\w*|sd": partial(np.nanstd, ddof=1),
 }
-_STATISTIC = "|".join(STATISTICS)
+_STATISTIC = "|".join(names for names in STATISTICS if names != _COUNT)
 BARE_LABEL = rf"(?i)^\W*(?:{_STATISTIC})(?:\W*|\s*\(.*\)\W*)$"
 LABEL = rf"{BARE_LABEL}|^\W*(?:{_SUM})\b.{{0,30}}$|^.{{1,40}} (?:sub)?total\W*$"
+COUNT_LABEL = rf"(?i)^\W*(?:{_COUNT})\W*$"
+BALANCE = r"(?i)^(?:(?:opening|closing|beginning|ending) balance|(?:anfangs|end|schluss)saldo)\b"
+MOST_CHARGES = 5  # Tax, shipping and the like may follow an invoice's subtotal in this many rows.
 MOST_MISSES = 20  # A label that fails to add up this often is a category.
 FEWEST_ADDENDS = 5  # One of fewer numbers may be their sum by chance.
 ROUGHLY = 0.03  # Beside a label, this is near enough.
@@ -38,17 +46,18 @@ def summary_rows(
     """Return the summary rows, and notes. `words` gives a column's rows of text, or None for all.
 
     A label alone is not enough, as "Total" is a brand and "SD" a state. The row must add up, or
-    stand at the table's edge and hold what its label says. Without a label, the last must add up.
+    stand at the table's edge and hold what its label says. One there that adds up needs no label.
     """
-    n, found, start = len(values), list[int](), 0
-    labelled = _matching(grid, words, LABEL)
-    sparse = _lacks_cells(grid, labelled)
-    for tried, row in enumerate(np.flatnonzero(labelled).tolist()):
-        if len(found) + MOST_MISSES < tried:
-            break
-        if _adds_up(values[row], values[start:row]).any() and (row - start > 1 or sparse[row]):
-            found.append(row)
-            start = row + 1
+    n, labelled = len(values), _matching(grid, words, LABEL)
+    if labelled.any():
+        beside = np.roll(labelled, 1) | np.roll(labelled, -1)
+        labelled |= beside & _matching(
+            grid, dict.fromkeys(words, np.flatnonzero(beside)), COUNT_LABEL
+        )
+    found = _subtotals(values, labelled, _lacks_cells(grid, labelled))
+    if found and n - found[0] <= MOST_CHARGES + 1:
+        after = np.arange(n) >= found[0]
+        found = np.flatnonzero(after).tolist() if _lacks_cells(grid, after)[after].all() else found
 
     edge = np.logical_and.accumulate(labelled[::-1])[::-1] | np.logical_and.accumulate(labelled)
     is_category, notes = (labelled & ~edge).sum() > len(found), list[str]()
@@ -60,12 +69,33 @@ def summary_rows(
             found.append(row)
         elif re.search(rf"(?i)\b(?:{_SUM})\b", label) and not is_category:
             notes.append(f"Line {grid.lines[row]} says total but sums nothing up, so it counts.")
-    if not found and n > FEWEST_ADDENDS:
-        adds = _adds_up(values[-1], values[:-1])
-        if 2 * adds.sum() >= max(np.count_nonzero(np.nan_to_num(values[-1])), 1):
-            addends = np.count_nonzero(np.nan_to_num(values[:-1, adds]), axis=0)
-            found += [n - 1] * bool(addends.max() >= FEWEST_ADDENDS)
-    return (sorted(found), notes) if len(found) < n else ([], [])
+    if not found:
+        ends = {n - 1: values[:-1], 0: values[1:]}
+        found = [row for row, others in ends.items() if _is_a_bare_total(values[row], others)][:1]
+    balances = _matching(grid, dict.fromkeys(words, np.unique([0, n - 1])), BALANCE)
+    found = sorted({*found, *np.flatnonzero(balances).tolist()})
+    return (found, notes) if len(found) < n else ([], [])
+
+
+def _subtotals(values: Matrix, labelled: Mask, lacks_cells: Mask) -> list[int]:
+    """Return the labelled rows that add up those since the last such row."""
+    found, start = list[int](), 0
+    for tried, row in enumerate(np.flatnonzero(labelled).tolist()):
+        if len(found) + MOST_MISSES < tried:
+            break
+        if _adds_up(values[row], values[start:row]).any() and (row - start > 1 or lacks_cells[row]):
+            found.append(row)
+            start = row + 1
+    return found
+
+
+def _is_a_bare_total(row: Vector, others: Matrix) -> bool:
+    """Without a label, most of a row must add up, and from too many numbers for chance."""
+    adds = _adds_up(row, others)
+    if not adds.any() or 2 * adds.sum() < np.count_nonzero(np.nan_to_num(row)):
+        return False
+    addends = np.count_nonzero(np.nan_to_num(others[:, adds]), axis=0)
+    return bool(addends[addends > 2].sum() >= FEWEST_ADDENDS)
 
 
 def _is_as_labelled(label: str, row: Vector, others: Matrix) -> bool:
