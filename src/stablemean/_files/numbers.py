@@ -27,7 +27,8 @@ _CURRENCY = (
 _UNIT = r"%|[°/]?[^\W\d_]{1,12}[23]?(?:/[^\W\d_]{1,6}[23]?)?\.?|°"
 _TYPED = re.compile(
     rf"(?P<open>\()?(?P<sign>[+-])? ?(?P<currency>{_CURRENCY})? ?(?P<late_sign>[+-])?"
-    r"(?P<digits>(?:\d{1,3}(?:[ '’]\d{3})+|\d|[.,]\d)[\d.,]*?(?:[eE][+-]?\d+)?)(?P<minus>-|(?<=[.,]\d\d)\+)?"
+    r"(?P<digits>(?:\d{1,3}(?:[ '’]\d{3})+|\d|[.,]\d)[\d.,]*?(?:[eE][+-]?\d+)?)"
+    r"(?P<minus>-|(?<=[.,]\d\d)\+)?"
     rf" ?(?P<unit>{_CURRENCY}|{_UNIT})?(?(open)\))"
 )
 _UNDER_POINT = re.compile(r"(?:\d*|[1-9]\d{0,2}(?:,\d{2,3})*,\d{3})(?:\.\d*)?(?:[eE][+-]?\d+)?")
