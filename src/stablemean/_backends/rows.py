@@ -47,7 +47,8 @@ def split(shape: tuple[int, int], axis: int, least: int = 1, cells: int = 0) -> 
     length, breadth = shape[axis], shape[1 - axis]
     step = max(least, cells // breadth if cells else _usual_step(length, breadth))
     count = -(-length // step)
-    count += count % 2 if 1 < count < length // least else 0  # Or one core would end alone.
+    if count > 1 and count % 2:  # Or one core would end alone.
+        count += 1 if count < length // least else -1
     parts = (slice(i * length // count, (i + 1) * length // count) for i in range(count))
     return [(part, slice(0, breadth)) if axis == 0 else (slice(0, breadth), part) for part in parts]
 

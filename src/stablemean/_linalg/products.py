@@ -72,7 +72,7 @@ class StandardRows:
             return block.gram(z, None if weights is None else weights[block.rows], side)
 
         axis = int(side == "rows")
-        least = 4 * self.shape[1 - axis]  # Or adding up the blocks' products would dominate.
+        least = 2 * self.shape[1 - axis]  # Or adding up the blocks' products would dominate.
         return self.rows.map_blocks("Multiplying", self._on_z(square), axis, least, _add_up)
 
     def _multiply(self, multiply: Callable[[Block, Cells], Matrix], axis: int) -> Matrix:
