@@ -93,7 +93,7 @@ def test_a_code_is_a_code_in_every_group(rng):
         ([1, 2], "each of the 3 rows"),
         ("town", "not a column"),
         (np.zeros((3, 2)), "one key"),
-        (pd.Series([1, 1, 2], index=[2, 1, 0]), "another index"),
+        (pd.Series([1, 1, 2], index=[3, 1, 0]), "another index"),
     ],
 )
 def test_bad_groups_are_refused(groups, cause):

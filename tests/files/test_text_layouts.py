@@ -79,6 +79,7 @@ def as_dict(found):
         ("ref,v\n#1,10\n#2,20\n", {"v": 15}),
         ("__index_level_0__,v\n7,1\n3,5\n", {"v": 3}),
         ("dose,yes,inf\n1,5,2\n3,7,4\n", {"dose": 2, "yes": 6, "inf": 3}),
+        ("Ann,2000\nBob,3500\nCy,2600\n", {"column 2": 2700}),
         (SURVEY, {"Seconds": 64, "Q1": 4}),
         (
             "Title,Residents\nUnit,\nReleased,May 2022\n2000 Q1,80\n2000 Q2,82\n",

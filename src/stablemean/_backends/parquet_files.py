@@ -98,7 +98,7 @@ def _opened(part: Path) -> Iterator[Any]:
             yield file
     except (MemoryError, PermissionError):
         raise
-    except (pa.ArrowException, OSError) as error:
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise InputError(f"{part.name} is not a whole Parquet file ({error}).") from None
 
 

@@ -9,8 +9,8 @@ from itertools import compress, count
 import numpy as np
 
 from stablemean._errors import InputError
-from stablemean._files.header import NO_VALUE, PREVIEW_ROWS
 from stablemean._files.numbers import read_number
+from stablemean._files.preview import NO_VALUE, PREVIEW_ROWS
 
 WORD = re.compile(r"\S+")
 THOUSANDS = re.compile(r"-?\d{1,3}(?:\s\d{3})+(?:[.,]\d+)?")

@@ -18,8 +18,9 @@ from bs4 import UnicodeDammit
 from stablemean._arrays import Index
 from stablemean._errors import InputError
 from stablemean._files import aligned
-from stablemean._files.header import PREVIEW_ROWS, Header, locate_header
+from stablemean._files.header import Header, locate_header
 from stablemean._files.numbers import read_number
+from stablemean._files.preview import PREVIEW_ROWS
 from stablemean._files.quotes import check_quotes, without_stray_quotes
 from stablemean._files.table import Column, Dialect, Grid, Request
 from stablemean._memory import check_memory

@@ -6,17 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stablemean._arrays import Index
+from stablemean._arrays import Index, Mask
 from stablemean._errors import InputError
-from stablemean._files.numbers import BLANKS, FALSE, TRUE, read_number, tidy
+from stablemean._files.numbers import read_number
+from stablemean._files.preview import COMMENT, NO_VALUE, Preview, is_value
 from stablemean._files.table import Request
 from stablemean._names import distinct
 
-PREVIEW_ROWS = 200
 MOST_DETAILS = 12  # Lines such as "Rows,120" above a header look like data, but there are few.
-NO_VALUE = BLANKS | {"n/a", "#n/a", "-", "?", "pending", "unknown", "missing", "tbd", "error"}
-COMMENT = re.compile(r"^#+ (?!of )")  # As `np.savetxt` marks its header.
-YEAR = re.compile(r"(?:19|20)\d\d")
 DIGITS = re.compile(r"(?:\d\D*){4}")  # As a date or a time has.
 UNIT = re.compile(r"[(\[].*[)\]]|\D{1,3}[23]?|0/1")
 
@@ -58,101 +55,78 @@ def locate_header(
     return header, notes
 
 
-def find_header(preview: Sequence[Sequence[str]], chosen: int | None = None) -> Header:
+def find_header(rows: Sequence[Sequence[str]], chosen: int | None = None) -> Header:
     """Find the header in a table's first rows, unless its position was `chosen`."""
-    # Of the comments on top, only the last may hold the names.
-    comments = next((i for i, own in enumerate(preview) if not _is_comment(own)), 0)
-    preview = [() if i < comments - 1 else own for i, own in enumerate(preview)]
-    width = max(map(len, preview))
-    rows = [[tidy(cell) for cell in row] + [""] * (width - len(row)) for row in preview]
-    filled = np.array([[cell != "" for cell in row] for row in rows])
-    numbers = np.array([[is_value(cell) for cell in row] for row in rows])
-    words = np.array([[cell.lower() not in NO_VALUE for cell in row] for row in rows]) & ~numbers
-    if numbers.any() and _are_names(rows, first := int(numbers.any(axis=1).argmax())):
-        words[first], numbers[first] = filled[first], False
-    # The later rows with numbers show what a record looks like.
-    lower = np.flatnonzero(numbers.any(axis=1) if numbers.any() else filled.any(axis=1))
-    lower = lower[len(lower) // 2 :]
-    numeric = (numbers[lower].sum(axis=0) >= words[lower].sum(axis=0)) & numbers[lower].any(axis=0)
-    usual = np.median(filled[lower].sum(axis=1))
-    labels = words[:, numeric].any(axis=1) & ~numbers[:, numeric].any(axis=1)
-    data = np.asarray(numbers[:, numeric].any(axis=1))
-    is_mixed = data & words[:, numeric].any(axis=1)
-
-    row = chosen
-    if row is None and not numeric.any():
-        row = int(filled.sum(axis=1).argmax())
-    if row is None:
-        full = filled.sum(axis=1) > usual / 2
-        runs = [
-            (words[i, numeric].any() or _counts_up(rows[i])) and full[i] for i in range(len(rows))
-        ]
-        # Where records begin with a number, "Gain,5" is a detail, and no record.
-        details = words[:, 0] & numeric[0] & (np.cumsum(data & ~is_mixed) == 0)
-        mixed = np.array(runs) & ~labels
-        row = _best_header(rows, filled, labels & full, data, mixed, details)
+    preview = Preview(rows)
+    row = _best_header(preview) if chosen is None else chosen
     if row < 0:
-        first = int((data & (filled.sum(axis=1) > usual / 2)).argmax()) if chosen is None else 0
-        return Header([f"column {j + 1}" for j in range(width)], -1, first)
-    start, records = row + 1, [rows[i] for i in lower]
-    is_wordy = labels | (filled.any(axis=1) & ~numbers.any(axis=1) & numeric.any())
-    # Units and labels follow the names at once, and leave no numeric column with a number.
-    is_wordy |= is_mixed & ~filled[:, ~numeric].any(axis=1) & (~numeric).any()  # As ",1000,EUR".
-    while (
-        start < len(rows)
-        and is_wordy[start]
-        and not _is_a_record(rows[start], rows[row], records, numeric)
-    ):
+        first = int((preview.has_numbers & preview.is_full).argmax()) if chosen is None else 0
+        return Header([f"column {j + 1}" for j in range(len(preview.rows[0]))], -1, first)
+    start, names = row + 1, preview.rows[row]
+    while start < len(rows) and _holds_labels(preview, start, names):
         start += 1
-    units = [" ".join(own) for own in zip(*rows[row + 1 : start], strict=True)]
-    names = [" ".join(name.split()) for name in (COMMENT.sub("", rows[row][0]), *rows[row][1:])]
+    units = [" ".join(own) for own in zip(*preview.rows[row + 1 : start], strict=True)]
+    names = [" ".join(name.split()) for name in (COMMENT.sub("", names[0]), *names[1:])]
     return Header(distinct(_spanned(names, units)), row, start, units)
 
 
-def _best_header(
-    rows: list[list[str]],
-    filled: np.ndarray,
-    labels: np.ndarray,
-    data: np.ndarray,
-    mixed: np.ndarray,
-    details: np.ndarray,
-) -> int:
-    """Return the fullest row of labels above the data, or one with years for names, or -1."""
-    best, most = -1, 0
-    for i in np.flatnonzero(labels).tolist():
-        above = (data & ~details)[:i]
-        if above.sum() > MOST_DETAILS or not data[i:].any():
+def _best_header(preview: Preview) -> int:
+    """Return the fullest row of labels above the data, or one with numbers for names, or -1."""
+    if not preview.numeric_columns.any():
+        return int(preview.cell_counts.argmax())
+    rows, data, best, most = preview.rows, _apart_from_details(preview), -1, 0
+    for i in np.flatnonzero(preview.has_only_words & preview.is_full).tolist():
+        above, below = data[:i].sum(), preview.has_numbers[i:].sum()
+        if above > MOST_DETAILS or not below:
             break
-        # Only a break or another width shows that what came before was a title or export details.
-        after_break = i == 0 or not filled[i - 1].any()
-        wider = filled[i].sum() > filled[:i].sum(axis=1).max(initial=0)
-        narrower = i > 0 and data[i - 1] and (filled[i - 1] & ~filled[i:].any(axis=0)).any()
-        if above.any() and (
-            not (after_break or wider or narrower) or above.sum() >= data[i:].sum()
-        ):
+        if above and (above >= below or not _starts_anew(preview, i)):
             continue
-        if above.any() and best >= 0 and _is_next_table(rows[best], rows[i]):
+        is_next_table = best >= 0 and _shares_a_name(rows[best], rows[i])
+        if above and is_next_table:
             break
         names = len({cell for cell in rows[i] if cell})
-        lone = len(rows[i]) == 1 and not above.any() and not UNIT.fullmatch(rows[i][0])
-        rival = names == most and (after_break or lone) and rows[i] != rows[best]
-        if names > most or narrower or (rival and not _is_next_table(rows[best], rows[i])):
+        is_lone_name = len(rows[i]) == 1 and not above and not UNIT.fullmatch(rows[i][0])
+        wins_a_tie = (_follows_a_break(preview, i) or is_lone_name) and not is_next_table
+        if names > most or (names == most and wins_a_tie) or _is_narrower(preview, i):
             best, most = i, names
-    wide = filled.sum(axis=1) > max(most, filled.sum(axis=1).max() / 2)
-    first = int((data & wide).argmax())
-    if mixed[first] and wide[first] and (best < 0 or _counts_up(rows[first])):
-        return first
-    return best
+
+    is_wide = preview.cell_counts > max(most, preview.cell_counts.max() / 2)
+    first = int((preview.has_numbers & is_wide).argmax())
+    is_candidate = is_wide[first] and preview.is_full[first] and preview.has_numbers[first]
+    has_names = _counts_up(rows[first]) or (best < 0 and preview.has_words[first])
+    return first if is_candidate and has_names else best
 
 
-def _are_names(rows: list[list[str]], i: int) -> bool:
-    """Say whether a row's numbers name the columns: as years, or as (1), (2) and so on."""
-    places = [j for j, cell in enumerate(rows[i]) if is_value(cell)]
-    cells, below = [rows[i][j] for j in places], [row[j] for row in rows[i + 1 :] for j in places]
-    if len(cells) > 1 and cells == [f"({k})" for k in range(1, len(cells) + 1)]:
-        return True
-    has_a_label = len(places) < len(rows[i]) and any(map(is_value, below))
-    return has_a_label and all(map(YEAR.fullmatch, cells)) and not any(map(YEAR.fullmatch, below))
+def _apart_from_details(preview: Preview) -> Mask:
+    """Mark the rows with numbers. Where records begin with a number, "Gain,5" on top is none."""
+    is_on_top = np.cumsum(preview.has_numbers & ~preview.has_words) == 0
+    return preview.has_numbers & ~(is_on_top & preview.words[:, 0] & preview.numeric_columns[0])
+
+
+def _starts_anew(preview: Preview, i: int) -> bool:
+    """Only a break or another width shows that the numbers above a row were export details."""
+    is_wider = preview.cell_counts[i] > preview.cell_counts[:i].max(initial=0)
+    return _follows_a_break(preview, i) or bool(is_wider) or _is_narrower(preview, i)
+
+
+def _follows_a_break(preview: Preview, i: int) -> bool:
+    return i == 0 or not preview.cell_counts[i - 1]
+
+
+def _is_narrower(preview: Preview, i: int) -> bool:
+    """Say whether the numbers just above a row fill a column that no later row does."""
+    if i == 0 or not preview.has_numbers[i - 1]:
+        return False
+    return bool((preview.filled[i - 1] & ~preview.filled[i:].any(axis=0)).any())
+
+
+def _holds_labels(preview: Preview, i: int, names: Sequence[str]) -> bool:
+    """Say whether a row just beneath the names holds units or more labels."""
+    numeric = preview.numeric_columns
+    has_no_number = preview.cell_counts[i] and numeric.any() and not preview.numbers[i].any()
+    is_unnamed = not (numeric.all() or preview.filled[i, ~numeric].any())  # As ",1000,EUR" is.
+    is_wordy = preview.has_only_words[i] or has_no_number or (preview.has_words[i] and is_unnamed)
+    return bool(is_wordy) and not _is_a_record(preview.rows[i], names, preview.records, numeric)
 
 
 def _spanned(names: list[str], beneath: Sequence[str]) -> list[str]:
@@ -166,15 +140,6 @@ def _spanned(names: list[str], beneath: Sequence[str]) -> list[str]:
     return result
 
 
-def _is_comment(row: Sequence[str]) -> bool:
-    return bool(row and COMMENT.match(row[0] + " "))
-
-
-def is_value(cell: str) -> bool:
-    """Say whether a cell holds a number, or a word for true or false."""
-    return read_number(cell) is not None or (len(cell) > 1 and cell.lower() in TRUE | FALSE)
-
-
 def _counts_up(row: Sequence[str]) -> bool:
     """Say whether a row's numbers are names: years in order, or 0, 1, 2 as pandas writes."""
     cells = [cell for cell in row if read_number(cell)]
@@ -186,13 +151,13 @@ def _counts_up(row: Sequence[str]) -> bool:
     return bool(years) or values == list(range(len(values)))
 
 
-def _is_next_table(header: Sequence[str], row: Sequence[str]) -> bool:
+def _shares_a_name(header: Sequence[str], row: Sequence[str]) -> bool:
     """Say whether a row of labels shares a name with the header before it."""
     return any(name and name == cell for name, cell in zip(header, row, strict=True))
 
 
 def _is_a_record(
-    row: Sequence[str], names: Sequence[str], records: list[list[str]], numeric: np.ndarray
+    row: Sequence[str], names: Sequence[str], records: list[list[str]], numeric: Mask
 ) -> bool:
     """Say whether a row with words for all its numbers is a record, and not a row of labels.
 

@@ -11,8 +11,9 @@ import pyarrow.compute as pc
 from stablemean._arrays import Index, Mask
 from stablemean._data import listing
 from stablemean._errors import InputError
-from stablemean._files.header import MOST_DETAILS, NO_VALUE, YEAR, is_value
+from stablemean._files.header import MOST_DETAILS
 from stablemean._files.numbers import pick
+from stablemean._files.preview import NO_VALUE, YEAR, is_value
 from stablemean._files.table import Column, Grid, Request
 
 # Unlike the name of a last record, a note has a colon, starts with a mark, or is a sentence.

@@ -19,8 +19,9 @@ from stablemean._arrays import Index
 from stablemean._data import listing
 from stablemean._data.layout import find_column
 from stablemean._errors import InputError
-from stablemean._files.header import PREVIEW_ROWS, locate_header
+from stablemean._files.header import locate_header
 from stablemean._files.numbers import read_number
+from stablemean._files.preview import PREVIEW_ROWS
 from stablemean._files.table import Grid, Request
 
 
