@@ -79,7 +79,7 @@ def _is_a_column(companion: Any, frame: Any) -> bool:
 
 
 def _split_off(X: Any, wanted: str, keyword: str) -> tuple[Any, Any]:
-    """Take a column out by name. Of a file or a Dask frame, the others stay unread."""
+    """Take a column out by name. A file or a Dask frame is not loaded for it."""
     if stored := ParquetColumns.of(X):
         return stored.split_off(
             stored.source.names[find_column(wanted, stored.source.names, keyword)]

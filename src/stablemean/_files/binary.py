@@ -83,7 +83,7 @@ def _plain_array(archive: Any, name: str) -> Any:
 def _read_sparse(path: Path, request: Request) -> Table:
     from scipy import sparse
 
-    if request.columns or request.exclude or request.by or request.weight:
+    if request.names_columns:
         raise InputError(f"{path.name} is one sparse matrix, whose columns cannot be picked.")
     try:
         matrix = sparse.csr_array(sparse.load_npz(path))
@@ -99,7 +99,7 @@ def read_npy(path: Path, request: Request) -> Table:
     if not all(rows.shape):
         raise InputError(f"{path.name} is empty: its shape is {rows.shape}.")
     values = np.load(path, mmap_mode="r").reshape(rows.shape)
-    if not (request.columns or request.exclude or request.by or request.weight):
+    if not request.names_columns:
         return _matrix_table(path.name, rows, values.__getitem__)
     whole = _as_table(values)
     request = replace(request, columns=Choice(whole.column_names, request).candidates)

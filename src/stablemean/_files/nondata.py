@@ -69,7 +69,9 @@ def _rows_of(grid: Grid, cells: Sequence[str | None]) -> Mask:
     for cell, column in zip(cells, grid.cells, strict=True):
         if cell is not None and len(rows):  # Only the rows still in question are looked at.
             rows = rows[np.asarray(pc.equal(_trimmed(column, rows), cell))]
-    return np.isin(np.arange(len(grid.lines)), rows)
+    found = np.zeros(len(grid.lines), dtype=bool)
+    found[rows] = True
+    return found
 
 
 def _trimmed(column: Column, rows: Index) -> Column:

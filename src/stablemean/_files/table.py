@@ -26,6 +26,10 @@ class Request:
     decimal: Mark | None = None
     delimiter: str | None = None  # A space stands for any run of them.
 
+    @property
+    def names_columns(self) -> bool:
+        return bool(self.columns or self.exclude or self.by or self.weight)
+
 
 @dataclass(frozen=True)
 class Dialect:

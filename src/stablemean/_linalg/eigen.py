@@ -14,7 +14,7 @@ SKETCH_VECTORS = 32  # Gives each score to about a quarter of itself, which rank
 SPARE_VECTORS = 4  # A block a little larger than needed speeds up its last vectors.
 SIZE_PER_SPECTRUM = 170  # Forming a matrix costs one rough spectrum for this much of its size.
 ROUGH_EXACT_SIZE = 96  # Up to here, a full decomposition costs no more than rough steps.
-ROUGH_VECTORS, ROUGH_STEPS = 8, 4  # These find a tenth of the rows, 5 deviations out.
+ROUGH_VECTORS, ROUGH_STEPS = 8, 4  # Enough for a direction that stands well above the rest.
 WARM_STEPS = 2  # From the last round's vectors, these do as well,
 RESOLVED = 1e-4  # unless a far larger eigenvalue had left them mere rounding noise.
 
