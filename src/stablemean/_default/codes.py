@@ -37,7 +37,21 @@ def might_hold_codes(ordered: Matrix, present: Index) -> Mask:
     ranks = np.array([0 * strays, strays, present - 1 - strays, present - 1, spike])
     ends = np.array([at_ranks(ordered, own) for own in ranks.clip(0, ordered.shape[1] - 1)])
     is_spike = (ends[:2] == ends[4]) & might_be_codes(ends[4])
-    return _is_spelt_as_code(ends[:4]).any(axis=0) | is_spike.any(axis=0)
+    is_candidate = _is_spelt_as_code(ends[:4])
+    is_candidate[:2] |= is_spike
+    found = np.zeros(len(ordered), dtype=bool)
+    for marks, values in zip(is_candidate, ends, strict=False):
+        if len(some := np.flatnonzero(marks & ~found)):
+            found[some] = _stands_clear(values[some, None], ordered[some], strays.max())
+    return found
+
+
+def _stands_clear(value: Matrix, ordered: Matrix, strays: int) -> Mask:
+    """Mark the columns that have no more than stray values where a code's neighbours would be."""
+    is_other = (ordered != value) & ~_is_spelt_as_code(ordered)
+    as_large = np.count_nonzero(is_other & (np.abs(ordered) >= np.abs(value) / CLEAR), axis=1)
+    negative = np.count_nonzero(is_other & (ordered < 0), axis=1)
+    return (as_large <= 2 * strays) | ((value[:, 0] < 0) & (negative <= strays))
 
 
 def might_be_codes(values: Vector) -> Mask:

@@ -80,7 +80,8 @@ class Candidates:
         top = np.minimum(tails.values_within(criteria.backstop_rows), untied // 2)
         top = np.maximum(np.minimum(top, deepest), 1)
         gaps = np.minimum(tails.widest_gaps(int(deepest.max())), deepest)
-        self.k = k = np.sort(np.concatenate([gaps, deepest, top], axis=1), axis=1)
+        is_every_size = gaps.shape[1] == deepest.max()  # As in a short series.
+        self.k = k = gaps if is_every_size else np.sort(np.hstack([gaps, deepest, top]), axis=1)
         self.is_top = k == top  # The cut that the backstop looks at.
 
         self.unit = unit = tails.at(np.minimum(deepest, untied - 1))

@@ -1,5 +1,6 @@
 """Series of distances from a centre, sorted, and the sums on either side of a cut in them."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from stablemean._arrays import HUGE, Index, Matrix, Vector, ratio
 
+SHORT = 32  # NumPy is slow to add along series this short, and a matrix product is not.
 BLOCK_GROWTH = 1.15  # Of cuts whose sizes are within this factor, only the best placed is tried.
 
 
@@ -125,22 +127,44 @@ class Tails(NamedTuple):
         squares = np.square(t)
         is_last = np.zeros((count, length), dtype=bool)
         np.not_equal(self.distances[:, :-1], self.distances[:, 1:], out=is_last[:, :-1])
-        starts = np.concatenate([np.zeros((count, 1), np.intp), k], axis=1)
+        cut_terms = [t[:, top], logs, np.square(logs), signs[:, top], squares[:, top]]
+        rest_terms = [np.square(squares), signs * squares, squares]
+        if (counts := self.counts) is not None:
+            cut_terms = [terms * counts[:, top] for terms in cut_terms]
+            rest_terms = [terms * counts for terms in rest_terms]
+        cut = sums_before([*cut_terms, is_last[:, top]], k)
+        return CutSums(*cut), RestSums(*sums_after([*rest_terms, is_last], k))
 
-        def between_cuts(terms: NDArray[Any], by_rows: bool = True) -> Matrix:
-            if by_rows and self.counts is not None:
-                terms = terms * self.counts[:, : terms.shape[1]]
-            flat = (starts + terms.shape[1] * np.arange(count)[:, None]).ravel()
-            return np.add.reduceat(terms.ravel(), flat, dtype=np.float64).reshape(count, -1)
 
-        cut_terms = t[:, top], logs, np.square(logs), signs[:, top]
-        rest_terms = np.square(squares), signs * squares, squares
-        parts = np.array([*map(between_cuts, cut_terms + rest_terms), between_cuts(is_last, False)])
-        parts[:, :, :-1] *= k > starts[:, :-1]  # reduceat gives a term, not 0, for an empty part.
-        cut = parts[:, :, :-1].cumsum(axis=2)
-        # The rest is added from its small end, where subtracting from a total would leave noise.
-        rest = parts[len(cut_terms) :, :, :0:-1].cumsum(axis=2)[:, :, ::-1]
-        return CutSums(*cut[: len(cut_terms)], *cut[-2:]), RestSums(*rest)
+def sums_before(series: Sequence[NDArray[Any]], k: Index) -> Sequence[Matrix]:
+    """In each of some arrays, sum each row's first k terms, for each of its ascending k."""
+    if series[0].shape[1] <= SHORT:
+        return _by_products(series, k, np.less)
+    return list(_between(series, k)[:, :, :-1].cumsum(axis=2))
+
+
+def sums_after(series: Sequence[NDArray[Any]], k: Index) -> Sequence[Matrix]:
+    """Sum the other terms. They are added from the small end: subtracting would leave noise."""
+    if series[0].shape[1] <= SHORT:
+        return _by_products(series, k, np.greater_equal)
+    return list(_between(series, k)[:, :, :0:-1].cumsum(axis=2)[:, :, ::-1])
+
+
+def _between(series: Sequence[NDArray[Any]], k: Index) -> Matrix:
+    count, length = series[0].shape
+    starts = np.concatenate([np.zeros((count, 1), np.intp), k], axis=1)
+    flat = (starts + length * np.arange(count)[:, None]).ravel()
+    parts = np.array([np.add.reduceat(terms.ravel(), flat, dtype=np.float64) for terms in series])
+    parts = parts.reshape(len(series), count, -1)
+    parts[:, :, :-1] *= k > starts[:, :-1]  # reduceat gives a term, not 0, for an empty part.
+    return parts
+
+
+def _by_products(series: Sequence[NDArray[Any]], k: Index, counts: np.ufunc) -> list[Matrix]:
+    sizes = np.arange(k.max() + 1)
+    marks = counts(np.arange(series[0].shape[1])[:, None], sizes).astype(np.float64)
+    places = k + len(sizes) * np.arange(len(k))[:, None]
+    return [np.dot(terms, marks).take(places) for terms in series]
 
 
 @lru_cache(maxsize=256)
