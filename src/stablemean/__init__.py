@@ -4,12 +4,14 @@ from stablemean._default.rule import Rule
 from stablemean._errors import InputError
 from stablemean._estimators.base import StableMeanWarning
 from stablemean._estimators.blame import Blame
-from stablemean._estimators.compare import Comparison, Difference, compare_means
+from stablemean._estimators.compare import compare_means
+from stablemean._estimators.comparison import Comparison, Difference
 from stablemean._estimators.federated import AggregateResult, aggregate_updates
 from stablemean._estimators.groups import GroupedResult, robust_mean_by
 from stablemean._estimators.mean import robust_mean
 from stablemean._estimators.result import RobustMeanResult, SeparateGroup
 from stablemean._estimators.rounds import Round
+from stablemean._estimators.slices import mean
 from stablemean._status import Status
 
 __version__ = "0.2.0"
@@ -29,6 +31,7 @@ __all__ = [
     "Status",
     "aggregate_updates",
     "compare_means",
+    "mean",
     "robust_mean",
     "robust_mean_by",
 ]

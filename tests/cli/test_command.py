@@ -38,16 +38,17 @@ def test_the_first_run_finds_the_wind(examples):
         errors="replace",
     )
     assert re.search(r"^1011 .* wind_speed +1048\.36", shown, re.MULTILINE)
-    assert re.search(r"^wind_speed +10\.4777 .* 10\.5175", shown, re.MULTILINE)
+    assert re.search(r"^wind_speed +10\.48 .* 10\.52", shown, re.MULTILINE)
     assert "origin (text), wind_dir (compass bearing), time_hour (date)" in shown
 
 
 def test_csv_and_json_hold_the_librarys_numbers_and_nothing_else(orders, command, means):
     expected = robust_mean(pd.read_csv(orders).iloc[:, 3:])
     found = means(orders)
-    assert list(found) == ["mean", "plain_mean", "low", "high", "missing"]
+    assert list(found) == ["mean", "plain_mean", "low", "high", "missing", "tail_low", "tail_high"]
     assert found["mean"].tolist() == pytest.approx(expected.mean.tolist(), rel=1e-14)
     assert found.high.tolist() == pytest.approx(expected.interval()[1].tolist(), rel=1e-14)
+    found = found.astype(object).where(found.notna(), None)
     assert json.loads(command(orders, "--format", "json").stdout) == found.reset_index().to_dict(
         "records"
     )
@@ -59,7 +60,7 @@ def test_a_comparison(orders, command, means):
     found = means(orders, "--by", "Region", "--baseline", "lyon").loc["Zürich"]
     assert found.difference.tolist() == pytest.approx(expected.difference.tolist())
     assert (
-        "Zürich against Lyon (rows removed: 1 and 1)"
+        "Zürich against Lyon:\n  No clear difference."
         in command(orders, "--by", "region", "--baseline", "Lyon").stdout
     )
 

@@ -56,7 +56,7 @@ def test_the_bound_for_a_shared_scale(along, law, rng):
     direction = np.eye(d)[0] if along == "column" else np.ones(d) / np.sqrt(d)
     for X, good in corruptions(LAWS[law](rng, (n, d)), share, direction):
         result = robust_mean(X, scale="shared")
-        if result.notes:  # The filter did not end by itself.
+        if any("real tail" not in note for note in result.notes):  # The filter was stopped.
             continue
         r, kept, checked = result.outliers.mean(), X[~result.outliers], checked + 1
         beta, top_variance = 1.15 * 0.2, np.linalg.eigvalsh(np.cov(kept.T))[-1]

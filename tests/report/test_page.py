@@ -31,5 +31,10 @@ def test_the_report_works_offline_and_fits_the_screen(width, examples, tmp_path,
         assert page.title() == "Robust means of in.csv"
         assert "<img src=x" in page.inner_text("table")
         assert "3 of 120 rows set aside" in page.inner_text(".verdict")
-        assert page.evaluate("[...document.images].filter(image => image.naturalWidth).length") == 7
+        assert page.inner_text("body > div > :first-child").startswith("<img src=x")
+        assert "No clear difference." in page.inner_text(".answer")
+        assert page.evaluate("[...document.images].every(image => image.naturalWidth)")
+        captions = [own.split()[0] for own in page.locator("figcaption:visible").all_inner_texts()]
+        assert captions == ["Change", "amount:", "weight_kg:"]
+        assert page.locator("details:not([open]) img").count() == 3
         assert page.evaluate("document.documentElement.scrollWidth") <= width

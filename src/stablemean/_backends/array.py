@@ -57,6 +57,10 @@ class ArrayRows(Rows):
     def gather(self, index: Index) -> Matrix:
         return as_floats(self.take(index).values)
 
+    def columns(self, chosen: Index) -> Matrix:
+        is_a_run = (np.diff(chosen) == 1).all()  # That needs no copy.
+        return as_floats(self.values[:, slice(chosen[0], chosen[-1] + 1) if is_a_run else chosen]).T
+
     def map_blocks(
         self,
         task: str,

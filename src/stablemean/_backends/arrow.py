@@ -44,6 +44,28 @@ def plain(table: Any) -> Any:
     return table if schema == table.schema else table.cast(schema)
 
 
+def encoded(values: Any, nulls: str = "mask") -> Any:
+    """Return a column of any library as one array of codes, with its different values."""
+    if isinstance(values, pa.DictionaryArray):  # Whole numbers are far faster to encode than text.
+        used = values.indices.dictionary_encode(null_encoding=nulls)
+        return pa.DictionaryArray.from_arrays(used.indices, values.dictionary.take(used.dictionary))
+    column = pa.chunked_array([values] if isinstance(values, pa.Array) else values)
+    column = column.cast(plain_type(column.type))
+    if pa.types.is_dictionary(column.type):  # Its chunks may differ, and hold unused values.
+        column = column.cast(column.type.value_type)
+    return column.dictionary_encode(null_encoding=nulls).combine_chunks()
+
+
+def are_blank(values: Any) -> Any:
+    """Mark nulls, NaN and empty text."""
+    import pyarrow.compute as pc
+
+    is_text = pa.types.is_string(values.type) or pa.types.is_large_string(values.type)
+    return np.asarray(
+        pc.equal(values.fill_null(""), "") if is_text else values.is_null(nan_is_null=True)
+    )
+
+
 def saved_index(schema: Any) -> list[str]:
     """Name the columns that hold the index of a pandas frame."""
     try:

@@ -5,6 +5,7 @@ The work on blocks is written once, in the array API. NumPy speaks that natively
 
 import copy
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -15,6 +16,7 @@ from stablemean._arrays import Index, Mask, Matrix, Vector
 Cells: TypeAlias = Any  # An array of any library.
 Side: TypeAlias = Literal["rows", "columns"]
 
+FEW_GROUPS = 4  # Up to here, a dense product sums by group faster than a sparse one.
 FEW_VECTORS = 3  # Up to here, BLAS multiplies them faster one at a time.
 
 
@@ -204,15 +206,25 @@ class GroupedBlock(Block):
     """A block whose rows belong to groups. Numbers per column become numbers per group too."""
 
     def __init__(self, block: Block, groups: Index, group_count: int) -> None:
-        # Both picking a row for each group and summing by group want whole rows together.
-        super().__init__(np.ascontiguousarray(block.dense()), block.rows, block.columns)
+        # A sparse product, which sums many groups, wants whole rows together.
+        cells = block.dense() if group_count <= FEW_GROUPS else np.ascontiguousarray(block.dense())
+        super().__init__(cells, block.rows, block.columns)
         self._groups, self._shape = groups[block.rows], (group_count, self.cells.shape[1])
+
+    @cached_property
+    def _members(self) -> Mask:
+        return self._groups == np.arange(self._shape[0])[:, None]
 
     def per_column(self, vector: Vector) -> Cells:
         own = like(vector[..., self.columns], self.cells)
-        return own.take(self._groups, axis=0) if own.ndim == 2 else own
+        if own.ndim == 1:
+            return own
+        is_by_rows = self.cells.flags.c_contiguous
+        return own.take(self._groups, axis=0) if is_by_rows else own.T.take(self._groups, axis=1).T
 
     def down(self, weights: Sequence[Vector] | Matrix, values: Cells) -> Matrix:
+        if self._shape[0] <= FEW_GROUPS:
+            return np.array([product(self._members * own, values) for own in weights], float)
         from scipy.sparse import csc_array
 
         n, members = len(self._groups), self._groups
@@ -223,6 +235,9 @@ class GroupedBlock(Block):
 
     def count(self, weights: Sequence[Vector], absent: Cells | None) -> Matrix:
         size = self._shape[0]
+        if size <= FEW_GROUPS:
+            counted = np.ones((len(self._groups), 1)) if absent is None else 1.0 * ~absent
+            return self.down(weights, counted)
         total = np.array([np.bincount(self._groups, own, size) for own in weights], float)[
             ..., None
         ]

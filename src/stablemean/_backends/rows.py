@@ -150,6 +150,11 @@ class Rows(ABC):
         cells[order] = taken
         return cells
 
+    def columns(self, chosen: Index) -> Matrix:
+        """Return some whole columns on the host, one to a row. They must not be changed."""
+        blocks = self.densely().map_blocks("Reading", lambda block: block.dense().T[chosen], 0)
+        return np.concatenate(blocks, axis=1)
+
     def densely(self) -> "Rows":
         """Return the same rows, in blocks that are small enough to be made dense."""
         return self

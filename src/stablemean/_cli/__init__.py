@@ -37,6 +37,7 @@ def _show_version(wanted: bool) -> None:
 FILE = (
     "CSV or TSV (gzip too, or - for standard input), .xlsx, Parquet (a folder too), .npy or .npz."
 )
+BY = "Average each group. Repeatable. DATE:month, or day, week, quarter or year, groups by time."
 METHODS = "auto, filter, universal_filter, que, gradient_descent or convex."
 Many = list[str] | None
 Word = str | None
@@ -55,9 +56,19 @@ def command(
     ] = None,
     bounds: Annotated[Many, _option("A=LOW:HIGH", "Possible values, as age=0:120.")] = None,
     trusted: Annotated[Many, _option("A,B", "Never judge the cells of these columns.")] = None,
-    by: Annotated[Word, _option("COLUMN", "Average the rows that share each value.")] = None,
+    by: Annotated[Many, _option("COLUMN", BY)] = None,
+    day_first: Annotated[
+        bool | None,
+        Option("--day-first/--month-first", help="How to read 03/04/2026.", show_default=False),
+    ] = None,
     baseline: Annotated[Word, _option("VALUE", "With --by, compare with this group.")] = None,
-    weight: Annotated[Word, _option("COLUMN", "Survey weights or counts.")] = None,
+    unit: Annotated[Word, _option("COLUMN", "What was randomised or sampled, as a user.")] = None,
+    ratio: Annotated[Many, _option("NAME=A/B", "Compare a ratio of sums too. Repeatable.")] = None,
+    covariate: Annotated[Many, _option("A=BEFORE", "Adjust A by an earlier column.")] = None,
+    cap: Annotated[Number, _option("SHARE", "Compare means capped at this quantile.")] = None,
+    allocation: Annotated[Many, _option("A=0.9,B=0.1", "The arms' intended shares.")] = None,
+    weight: Annotated[Word, _option("COLUMN", "Survey weights.")] = None,
+    count: Annotated[Word, _option("COLUMN", "How many times each row occurred.")] = None,
     level: Annotated[float, Option(metavar="SHARE", help="The confidence level.")] = 0.95,
     format: Annotated[Format, Option(help="With csv or json, only data.")] = Format.table,
     top: Annotated[int, Option(metavar="N", min=1, help="How many of the worst to list.")] = 20,
@@ -86,18 +97,23 @@ def command(
 ) -> None:
     """Average the numeric columns of a table that may hold bad rows, and name those rows."""
     try:
+        from stablemean._cli.experiment import Experiment
         from stablemean._cli.run import Job, run
         from stablemean._files import Request
 
         if decimal not in (None, ".", ","):
             raise InputError(f"--decimal must be . or , but is {decimal!r}.")
+        if weight and count:
+            raise InputError("Pass survey weights as --weight or counts as --count, not both.")
         mark: Any = decimal
         request = Request(
             columns or (),
             exclude or (),
             missing or (),
-            by,
-            weight,
+            by or (),
+            weight or count,
+            count is not None,
+            unit,
             sheet,
             header,
             mark,
@@ -108,13 +124,27 @@ def command(
         targets |= {"--report": report, "--save-rule": save_rule}
         outputs = {option: path for option, path in targets.items() if path}
         known = bounds or (), trusted or (), rule
-        run(Job(file, request, options, *known, baseline, level, format.value, top, outputs))
+        experiment = Experiment(baseline, ratio or (), covariate or (), cap, allocation or ())
+        run(
+            Job(
+                file,
+                request,
+                options,
+                *known,
+                experiment,
+                day_first,
+                level,
+                format.value,
+                top,
+                outputs,
+            )
+        )
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except KeyboardInterrupt:
         raise typer.Exit(INTERRUPTED) from None
     except (InputError, OSError, MemoryError, ImportError) as error:
-        from stablemean._report.summary import printable
+        from stablemean._report.words import printable
 
         typer.echo(f"stablemean: {printable(error) or 'Out of memory.'}", err=True)
         raise typer.Exit(1) from None

@@ -13,9 +13,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from stablemean._estimators.base import tidy_columns
 from stablemean._files.table import Dialect
 from stablemean._files.write import write_text
 from stablemean._report import tables
+from stablemean._report.answer import answers
 from stablemean._report.summary import Summary, Suspect
 from stablemean._report.tables import Origin, TextTable
 
@@ -27,11 +29,8 @@ def show(summary: Summary, origin: Origin, suspects: Sequence[Suspect], form: st
     if form == "table":
         _show_tables(summary, origin, suspects)
         return
-    for line in [
-        summary.verdict,
-        *tables.comparison_verdicts(summary, SOME_MEANS),
-        *tables.notes(summary, origin),
-    ]:
+    said = _answers(summary) if summary.comparison else []
+    for line in [*said, *summary.alarms(), summary.verdict, *tables.notes(summary, origin)]:
         print(line, file=sys.stderr)
     data = _as_data(summary)
     if form == "csv":
@@ -46,16 +45,15 @@ def show(summary: Summary, origin: Origin, suspects: Sequence[Suspect], form: st
 
 def _as_data(summary: Summary) -> Any:
     """Return one record for each group and column."""
-    groups, width = len(summary.keys), len(summary.columns)
-    data = {"column": pa.array(summary.columns * groups, pa.string())}
-    data |= {
-        name: pa.array(values.ravel(), from_pandas=True) for name, values in summary.figures.items()
+    keys = summary.keys if summary.grouped else None
+    columns = tidy_columns(summary.figures, summary.columns, keys, summary.whole._key_names)
+    data = {
+        name: pa.array(own, pa.string() if isinstance(own, list) else None, from_pandas=True)
+        for name, own in columns.items()
     }
-    if summary.grouped:
-        data["group"] = pa.array([key for key in summary.keys for _ in range(width)], pa.string())
     if summary.comparison:
-        arms = summary.comparison.groups.values()
-        data["removed"] = np.repeat([arm.outliers.sum() for arm in arms], width)
+        removed = list(map(len, summary.comparison.groups._flagged))
+        data["removed"] = np.repeat(removed, len(summary.columns))
     return pa.table(data)
 
 
@@ -68,22 +66,33 @@ def _show_tables(summary: Summary, origin: Origin, suspects: Sequence[Suspect]) 
         reconfigure(errors="backslashreplace")
     console = Console(width=None if sys.stdout.isatty() else PIPED_WIDTH, highlight=False)
     most = ALL_MEANS if summary.shifts.size <= ALL_MEANS else SOME_MEANS
+    results = [*tables.differences(summary, most), *tables.pivots(summary, ALL_MEANS)]
     shown = [
-        (tables.means(summary, most), "--format csv gives them all."),
-        (tables.differences(summary, most), "--format csv gives them all."),
+        *((own, "--format csv gives them all.") for own in [*results, tables.means(summary, most)]),
         (tables.groups(summary, SOME_MEANS, origin), "--review FILE covers them all."),
         (tables.suspects(summary, suspects, origin), "--flagged FILE writes them all."),
     ]
+    if lead := [*(_answers(summary) if summary.comparison else []), *summary.alarms()]:
+        console.print(Text("\n".join(lead) + "\n", style="bold"), soft_wrap=True)
     for table, way_out in shown:
         if table:
             _print_table(console, table)
-            if table.omitted:
-                console.print(Text(f"{table.omitted} {way_out}", style="dim"), soft_wrap=True)
+            for line in filter(
+                None, [table.legend, table.omitted and f"{table.omitted} {way_out}"]
+            ):
+                console.print(Text(line, style="dim"), soft_wrap=True)
             console.print()
     for note in tables.notes(summary, origin):
         console.print(Text(note), soft_wrap=True)
-    for verdict in [summary.verdict, *tables.comparison_verdicts(summary, SOME_MEANS)]:
-        console.print(Text(verdict, style="bold"), soft_wrap=True)
+    console.print(Text(summary.verdict, style="bold"), soft_wrap=True)
+
+
+def _answers(summary: Summary) -> list[str]:
+    return [
+        line
+        for own in answers(summary)
+        for line in [f"{own.heading}:", *(f"  {sentence}" for sentence in own.sentences)]
+    ]
 
 
 def _print_table(console: Console, text: TextTable) -> None:

@@ -25,6 +25,8 @@ from stablemean._arrays import Index
 from stablemean._backends.progress import report
 from stablemean._checks import check_probability
 from stablemean._cli import display
+from stablemean._cli.design import as_unit, find_unit, keys_of
+from stablemean._cli.experiment import Experiment
 from stablemean._default.rule import INVALID_SCORE
 from stablemean._default.rule_file import as_json
 from stablemean._drafts import write_all
@@ -51,7 +53,8 @@ class Job:
     bounds: Sequence[str]
     trusted: Sequence[str]
     rule: Path | None
-    baseline: str | None
+    experiment: Experiment
+    day_first: bool | None
     level: float
     format: str
     top: int
@@ -60,9 +63,8 @@ class Job:
 
 def run(job: Job) -> None:
     check_probability("--level", job.level)
-    if job.baseline is not None and job.request.by is None:
-        raise InputError("--baseline names a group, so it needs --by COLUMN.")
-    if "--save-rule" in job.outputs and job.request.by is not None:
+    job.experiment.check(has_groups=bool(job.request.by))
+    if "--save-rule" in job.outputs and job.request.by:
         raise InputError("--save-rule saves one rule, but with --by each group has its own.")
     check_targets(job.outputs, job.path)
     request, keywords = _read_options(job)
@@ -70,7 +72,9 @@ def run(job: Job) -> None:
         warnings.simplefilter("ignore", StableMeanWarning)  # The notes say the same.
         report("Reading", 0)
         table = read_table(job.path, request)
-        findings = _Findings(table, Summary(_estimate(table, job, keywords), job.level))
+        keys = keys_of(table, job.day_first) if table.by else None
+        table, keywords["unit"] = _with_its_unit(table, keys, job.experiment.baseline)
+        findings = _Findings(table, Summary(_estimate(table, keys, job, keywords), job.level))
         report("Writing", 0)
         write_all(
             {path: findings.writer(option, path, job.top) for option, path in job.outputs.items()}
@@ -88,6 +92,8 @@ def _read_options(job: Job) -> tuple[Request, dict[str, Any]]:
     if rule and rule.columns and not request.columns:
         vector = r"\[\d+\]$" if rule.scale == "shared" else "$"
         request = replace(request, columns=[re.sub(vector, "", str(name)) for name in rule.columns])
+    if request.columns:
+        request = replace(request, columns=[*request.columns, *job.experiment.columns()])
     known = {"missing_values": missing, "bounds": dict(map(_read_bounds, job.bounds)), "rule": rule}
     keywords: dict[str, Any] = job.keywords | {
         name: value for name, value in known.items() if value
@@ -109,18 +115,35 @@ def _read_bounds(text: str) -> tuple[str, tuple[float | None, float | None]]:
     return name, (low, high)
 
 
-def _estimate(table: Table, job: Job, keywords: dict[str, Any]) -> Outcome:
-    trusted = split_names(job.trusted, table.data.layout.labels or ())
-    keywords = keywords | {"sample_weight": table.weights, "trusted": trusted or None}
-    if table.keys is None:
+def _with_its_unit(table: Table, keys: Any, baseline: str | None) -> tuple[Table, Any]:
+    """Return the unit that was named or, in a comparison, that the table shows."""
+    if table.unit is not None:
+        return table, as_unit(table.column(table.unit))
+    if baseline is None or not (found := find_unit(table, keys, baseline)):
+        return table, None
+    name, column = found
+    note = (
+        f"{name!r} repeats within the arms, so it is taken as the unit that was randomised. "
+        "--unit names another, and --exclude sets it aside."
+    )
+    skipped = {other: why for other, why in table.skipped.items() if other != name}
+    return replace(table, unit=name, notes=[note, *table.notes], skipped=skipped), column
+
+
+def _estimate(table: Table, keys: Any, job: Job, keywords: dict[str, Any]) -> Outcome:
+    names, experiment = table.data.layout.labels or (), job.experiment
+    keywords = keywords | {
+        "frequency_weight" if job.request.are_counts else "sample_weight": table.weights,
+        "trusted": split_names(job.trusted, names) or None,
+    }
+    if keys is None:
         return robust_mean(table.data, **keywords)
-    try:
-        keys = table.keys.cast(pa.large_string())
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        raise InputError(f"--by needs text, numbers or dates, not {table.keys.type}.") from None
-    if job.baseline is None:
+    if experiment.baseline is None:
         return robust_mean_by(table.data, keys, **keywords)
-    return compare_means(table.data, keys, baseline=job.baseline, level=job.level, **keywords)
+    keywords |= experiment.keywords(names)
+    return compare_means(
+        table.data, keys, baseline=experiment.baseline, level=job.level, **keywords
+    )
 
 
 @dataclass(frozen=True)
@@ -159,7 +182,9 @@ class _Findings:
             from stablemean._report.page import report
 
             return lambda file: file.write(
-                report(self.summary, self.origin, self.worst(REPORTED_ROWS)).encode()
+                report(
+                    self.summary, self.origin, self.worst(REPORTED_ROWS), self.table.data.rows
+                ).encode()
             )
         if option == "--save-rule":
             assert isinstance(whole, RobustMeanResult)
@@ -201,7 +226,7 @@ class _Findings:
         for row, column, value, reason in zip(*whole.explain(self.table.data, chosen), strict=True):
             record, flagged = int(self.records[row]), bool(whole.outliers[row])
             name, key = (
-                self.summary.columns[column],
+                self.summary.data_columns[column],
                 self.summary.keys[0 if groups is None else groups[row]],
             )
             reason = reason if flagged else "not flagged"

@@ -65,7 +65,9 @@ def rows_like(data: Any, labels: Sequence[Hashable] | None, width: int) -> Datas
         wanted = dict.fromkeys(map(str, frames.sources_of(labels, stored.names)))
         data = stored._replace(names=list(wanted))
     elif labels is not None and frames.is_lazy_frame(data):
-        data = lazy.in_fixed_order(data)[frames.sources_of(labels, list(data.columns))]
+        data = lazy.column_of(
+            lazy.in_fixed_order(data), frames.sources_of(labels, list(data.columns))
+        )
     found = as_rows(data)
     own = found.layout.labels
     if found.layout.width != width:

@@ -1,15 +1,49 @@
-"""The per-row arguments that accompany the data: sample weights and group keys."""
+"""The per-row arguments that accompany the data: weights, units and group keys."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from stablemean._arrays import Index, Vector
-from stablemean._data import as_rows, frames, library_of
+from stablemean._data import frames, library_of
 from stablemean._data.files import ParquetColumns
 from stablemean._data.layout import find_column
 from stablemean._data.lazy import collected, column_of, in_fixed_order, is_unordered
 from stablemean._errors import InputError
+
+MOST_KEYS = 8  # A longer list of words is taken for one key for each row.
+
+
+def key_columns(X: Any, groups: Any) -> tuple[Any, list[str], list[Any]]:
+    """Return the data, and the name and the values or column name of each of its keys.
+
+    Several keys are a list of names or of series, or a table. Other lists have a key for each row.
+    """
+    X = collected(X)
+    if frames.is_frame(groups) and groups.shape[1]:
+        columns = [groups[name] for name in frames.names_of(groups)]
+        return X, list(map(str, frames.names_of(groups))), columns
+    if not (isinstance(groups, list | tuple) and groups and _are_several_keys(X, groups)):
+        return X, [], [groups]
+    names = [own if isinstance(own, str) else getattr(own, "name", None) for own in groups]
+    return X, [str(name or f"key {i}") for i, name in enumerate(names, 1)], list(groups)
+
+
+def _are_several_keys(X: Any, groups: Sequence[Any]) -> bool:
+    if any(
+        getattr(own, "ndim", 0) == 1 or library_of(own) == "polars" for own in groups[:MOST_KEYS]
+    ):
+        return True
+    if len(groups) > MOST_KEYS or not all(isinstance(own, str) for own in groups):
+        return False
+    if stored := ParquetColumns.of(X):
+        names: Sequence[Any] = stored.source.names
+    elif frames.is_frame(X) or frames.is_lazy_frame(X):
+        names = frames.names_of(X)
+    else:
+        return False
+    is_too_short = frames.is_frame(X) and len(groups) != len(X)
+    return is_too_short or (set(groups) < set(names) and len(set(groups)) == len(groups))
 
 
 def detach(X: Any, **companions: Any) -> tuple[Any, ...]:
@@ -94,30 +128,3 @@ def _split_off(X: Any, wanted: str, keyword: str) -> tuple[Any, Any]:
         raise TypeError(f"{keyword}={wanted!r} names a column, but the data is no table.")
     name = frames.names_of(X)[find_column(wanted, frames.names_of(X), keyword)]
     return frames.dropped(X, name), column_of(X, name) if frames.is_lazy_frame(X) else X[name]
-
-
-def as_weights(sample_weight: Any, n: int) -> tuple[Vector | None, Index]:
-    """Check the weights, and scale them to at most 1 so that no sum overflows.
-
-    Return also the rows whose weight is missing, which count for nothing.
-    """
-    if sample_weight is None:
-        return None, np.empty(0, dtype=np.intp)
-    try:
-        rows, layout = as_rows(sample_weight)
-    except (TypeError, ValueError) as error:
-        raise type(error)(f"sample_weight: {error}") from None
-    if rows.shape != (n, 1):
-        got = rows.shape[: 1 if layout.scalar else 2]
-        raise InputError(f"sample_weight needs one number for each of the {n:,} rows, got {got}.")
-    weights = rows.to_numpy()[:, 0].astype(np.float64)
-    blank = np.flatnonzero(np.isnan(weights))
-    weights[blank] = 0
-    if len(wrong := np.flatnonzero((weights < 0) | np.isinf(weights))):
-        raise InputError(
-            "sample_weight must be finite and at least 0, "
-            f"but row {wrong[0]} has {weights[wrong[0]]}."
-        )
-    if not weights.any():
-        raise InputError("sample_weight is missing or 0 in every row: there is nothing to average.")
-    return weights / weights.max(), blank

@@ -4,7 +4,7 @@ import importlib
 import re
 import unicodedata
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -51,10 +51,21 @@ class Layout:
 
     def show(self, vector: Vector, most: int = VALUES_SHOWN) -> str:
         """Spell out the first of some values per column."""
-        values = [f"{value:.5g}" for value in vector[:most]]
+        return self._labelled([f"{value:.5g}" for value in vector[:most]])
+
+    def show_limits(self, low: Vector, high: Vector) -> str:
+        """Spell out the first of some intervals per column."""
+        pairs = zip(low[:VALUES_SHOWN], high[:VALUES_SHOWN], strict=True)
+        return self._labelled(["-" if np.isnan(a) else f"{a:.5g} to {b:.5g}" for a, b in pairs])
+
+    def _labelled(self, values: list[str]) -> str:
         if self.labels is not None and not self.scalar:
             values = [f"{self.name(j)}: {value}" for j, value in enumerate(values)]
-        return ", ".join(values + ["..."] * (self.width > most))
+        return ", ".join(values + ["..."] * (self.width > len(values)))
+
+    def without_units(self) -> "Layout":
+        """Return the layout for figures that are never durations, such as shares."""
+        return replace(self, durations=())
 
     def wrap(self, vector: NDArray[Any]) -> Any:
         """Return one value per column in the input's kind, and floats in its precision."""

@@ -68,9 +68,14 @@ class CellTest:
             floor = np.maximum(floor, like(tail, floor) * (spread >= usual / ALIKE))
         return cls(columns, invalid, settings, floor, counts)
 
+    @property
+    def _rivals(self) -> int:
+        """The number of columns that could each raise a false alarm in one data set."""
+        return 1 if self.settings.are_slices else len(self.floor)
+
     def is_worth_testing(self, n: int) -> Mask:
         """Mark the columns that reach past their floor by the least margin that a cut needs."""
-        d = len(self.floor)
+        d = self._rivals
         caution = 1 + FEW_VALUES * largest_of(d) / n
         caution = caution if n > d else max(caution, COLUMN_MARGIN)  # Or many would by chance.
         return self.columns.largest / (COLUMN_MARGIN * caution) > self.floor
@@ -104,7 +109,9 @@ class CellTest:
         first = tails = Tails.of(offsets, counts)
         todo, largest = np.arange(width), first.distances[:, 0].astype(np.float64)
         scale = _deviations(first)
-        while len(some := suspects(tails, Criteria(left[todo], budget[todo], 0))):
+        is_screened = self.settings.are_slices and offsets.shape[1] > 2
+        some = todo if is_screened else suspects(tails, Criteria(left, budget, 0))
+        while len(some):
             todo = todo[some]
             criteria = Criteria(
                 rows=left[todo],
@@ -114,7 +121,7 @@ class CellTest:
                 magnitude=magnitude[todo],
                 # Once much has gone, the centre is no longer the median, and hides any skew.
                 least_lean=1.0 * (left < (1 - OVERRUN * self.settings.contamination) * n)[todo],
-                columns=len(self.floor),
+                columns=self._rivals,
             )
             cuts, group = tail_test(tails := tails.select(some), criteria)
             group_cutoff[todo], group_rows[todo] = group.threshold, group.rows
@@ -127,11 +134,13 @@ class CellTest:
                 break
             tails = tails.select(np.flatnonzero(made)).within(cutoff[todo])
             largest[todo], scale[todo] = tails.distances[:, 0], _deviations(tails)
+            some = suspects(tails, Criteria(left[todo], budget[todo], 0))
 
         found = np.isfinite(cutoff)
         cutoff = np.minimum(cutoff, self.lone_cutoff(own, largest))
-        sketches = profile_of(first, np.flatnonzero(found), n[found, 0], cutoff[found])
-        profiles = dict(zip(own[found].tolist(), sketches, strict=True))
+        drawn = np.flatnonzero(found & (not self.settings.are_slices))
+        sketches = profile_of(first, drawn, n[drawn, 0], cutoff[drawn])
+        profiles = dict(zip(own[drawn].tolist(), sketches, strict=True))
         return own, FarCells(cutoff, found, scale, group_cutoff, group_rows, profiles)
 
     def _offsets(self, block: ColumnBlock, kept: Mask) -> tuple[Matrix, Matrix | None, Matrix]:

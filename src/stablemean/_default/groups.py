@@ -1,9 +1,10 @@
 """The groups that rows belong to, and how to visit them a few at a time."""
 
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stablemean._arrays import Index
 from stablemean._backends import Rows
@@ -22,12 +23,14 @@ class Groups(NamedTuple):
     def take(self, index: Index) -> "Groups":
         return Groups(self.of_row[index], self.size)
 
-    def sizes(self) -> Index:
-        """Return the number of rows in each group."""
-        return np.bincount(self.of_row, minlength=self.size)
+    def sizes(self, masses: NDArray[Any] | None = None) -> NDArray[Any]:
+        """Return the number of rows in each group, or the sum of their masses."""
+        return np.bincount(self.of_row, masses, self.size)
 
     def order(self) -> Index:
         """Return the rows' positions, group by group, and ascending within each."""
+        if self.size <= 2**8:  # Bytes are sorted by counting.
+            return np.argsort(self.of_row.astype(np.uint8), kind="stable")
         n = max(len(self.of_row), 1)
         keys = self.of_row.astype(np.int64) * n + np.arange(len(self.of_row))
         keys.sort()  # This is ten times faster than a stable argsort.

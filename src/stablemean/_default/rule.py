@@ -18,7 +18,7 @@ from stablemean._linalg.standardizer import Standardized, Standardizer, narrowed
 DropRow = Literal["always", "empty", "never"]
 
 # Why a row goes whole. After these come the cuts, and then the columns whose far cell took it.
-KEPT, INVALID, ALONE, FIRST_CUT = range(4)
+KEPT, INVALID, ALONE, IN_BAD_UNIT, FIRST_CUT = range(5)
 INVALID_SCORE = 1e12  # Finite, for the tools that rank scores; no other row gets more.
 JUST_OVER_ONE = np.nextafter(np.float32(1), 2)
 

@@ -73,7 +73,9 @@ def describe_columns(
     if not (pairs := [pair for own in found for pair in own]):
         return columns, invalid
 
-    invalid = invalid.with_codes(pairs + _codes_elsewhere(rows, invalid, pairs, searched), d)
+    if not settings.are_slices:
+        pairs += _codes_elsewhere(rows, invalid, pairs, searched)
+    invalid = invalid.with_codes(pairs, d)
     assert invalid.codes is not None
     work = partial(_describe, invalid, np.zeros(d, dtype=bool), 0, sample)
     for place, part, _ in rows.map_columns(work, ~np.isnan(np.fmax.reduce(invalid.codes))):

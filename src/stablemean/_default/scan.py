@@ -30,7 +30,7 @@ from stablemean._linalg.standardizer import InvalidValues, Standardized
 from stablemean._stats.moments import Moments, join_columns
 
 FEW_REASONS = 24  # Up to here, counting each in turn is faster than np.bincount.
-SKEW_CELLS = 2**24  # Larger inputs skip the third moments, which cost a sixth of a pass.
+SKEW_CELLS = 2**24  # Larger inputs without groups skip third moments: a sixth of a pass.
 
 
 class Plain(NamedTuple):
@@ -101,7 +101,7 @@ def scan(
     Wide data is read in blocks of columns. That takes a second pass, unless `likely` marks the
     rows that stay. No cell is checked if `is_sound` says that all of them count.
     """
-    skew = rows.shape[0] * rows.shape[1] <= SKEW_CELLS
+    skew = groups is not None or rows.shape[0] * rows.shape[1] <= SKEW_CELLS
     return _Pass(rule, groups, True, weights, skew, cross, is_sound).over(rows, likely)
 
 

@@ -29,6 +29,7 @@ class Settings:
     invalid: InvalidValues = field(default_factory=InvalidValues)  # As far as the user knows them.
     trusted: Mask | None = None  # The columns whose cells are never judged.
     finds_codes: bool = True
+    are_slices: bool = False  # Each column is a data set of its own, and is likely to lose cells.
     input_cells: int = 0  # The size of the whole input, of which a fit may see only a part.
 
     @property

@@ -1,23 +1,25 @@
 """What every result says of the rows and cells of its input, whether they have groups or not."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from stablemean._arrays import Index, Mask, Vector
+from stablemean._arrays import Index, Mask, Matrix, Vector
 from stablemean._backends import CellList
 from stablemean._data import Dataset, Layout, rows_like
 from stablemean._data.frames import as_frame
 from stablemean._data.lazy import collected
-from stablemean._default.groups import Groups
+from stablemean._default.rule import IN_BAD_UNIT
 from stablemean._default.scan import missing_cells
 from stablemean._errors import InputError
 from stablemean._estimators.blame import Blame, blame
-from stablemean._estimators.estimate import Estimate
-from stablemean._estimators.notes import Note, count_codes
+from stablemean._estimators.notes import Note, count_codes, group_name
+from stablemean._estimators.parts import Part, dropped_cells, per_row
+from stablemean._names import distinct
+from stablemean._stats.interval import Uncertainty
 
 Figures = dict[str, NDArray[Any]]  # Each has a row for each group, and a column for each column.
 
@@ -26,25 +28,18 @@ class StableMeanWarning(UserWarning):
     """The estimate was made, but something in the data needs a decision."""
 
 
-class Part(NamedTuple):
-    """An estimate of some rows of the input: one group, several, or all the rows."""
-
-    estimate: Estimate
-    rows: Index | None = None  # Their positions, unless they are all the rows.
-    groups: Groups | None = None
-
-
 class BaseResult:
     """A result holds sums, cuts and a score for each row. The rest is made on first use."""
 
     _parts: list[Part]
     _layout: Layout
     _notes: list[Note]
+    _key_names: Sequence[str] = ()
 
     @cached_property
     def scores(self) -> Vector:
         """One per row, higher is worse. Above 1 exactly for the outliers."""
-        return self._per_row([part.estimate.scores() for part in self._parts])
+        return per_row(self._parts, [part.estimate.scores() for part in self._parts])
 
     @cached_property
     def outliers(self) -> Mask:
@@ -58,13 +53,7 @@ class BaseResult:
     @cached_property
     def dropped_cells(self) -> Index:
         """The (row, column) of each bad cell that went without its row."""
-        found = []
-        for estimate, rows, _ in self._parts:
-            own = estimate.labels.dropped
-            found.append(
-                np.column_stack([own.rows if rows is None else rows[own.rows], own.columns])
-            )
-        cells = np.concatenate(found)
+        cells = np.column_stack(dropped_cells(self._parts)[:2])
         return cells[np.lexsort(cells.T[::-1])]
 
     @cached_property
@@ -124,6 +113,8 @@ class BaseResult:
             )
             explained = blame(estimate.fit.rule, some, own, groups and groups.take(wanted))
             _, found.columns[own], found.values[own], reasons[own] = explained
+        why = per_row(self._parts, [part.estimate.labels.reasons for part in self._parts])
+        reasons[why[wanted] == IN_BAD_UNIT] = "in a unit that stands apart"
         return found._replace(reasons=reasons.tolist())
 
     def to_frame(self, level: float = 0.95, *, backend: str | None = None) -> Any:
@@ -139,39 +130,39 @@ class BaseResult:
         Returns
         -------
         data frame
-            With `column`, `mean`, `plain_mean`, `low`, `high`, `missing`, and any `group`.
+            With `column`, `mean`, `plain_mean`, `low`, `high`, `missing`, and the second interval's
+            `tail_low` and `tail_high`. Groups add `group`, and a column for each of several keys.
         """
-        return tidy_frame(self._figures(level), self._layout, self._group_keys(), backend)
+        return tidy_frame(
+            self._figures(level), self._layout, self._group_keys(), backend, self._key_names
+        )
 
     def _figures(self, level: float) -> Figures:
+        plain = [estimate.plain_mean(groups) for estimate, _, groups in self._parts]
+        missing = np.vsplit(self._missing(), len(self._parts))
+        found = [
+            figures_of(part.estimate.uncertainty, means, counts, level)
+            for part, means, counts in zip(self._parts, plain, missing, strict=True)
+        ]
+        return {name: np.vstack([own[name] for own in found]) for name in found[0]}
+
+    def _missing(self) -> Index:
+        """Count the missing cells of each group and column."""
         found = []
         for estimate, _, groups in self._parts:
             rows = len(estimate.labels.scores) if groups is None else groups.sizes()[:, None]
-            low, high = estimate.uncertainty.interval(level)
-            missing = np.broadcast_to(rows - estimate.plain.present, low.shape).astype(np.int64)
-            found.append(
-                [estimate.uncertainty.mean, estimate.plain_mean(groups), low, high, missing]
-            )
-        names = "mean", "plain_mean", "low", "high", "missing"
-        return dict(zip(names, map(np.vstack, zip(*found, strict=True)), strict=True))
+            found.append(np.broadcast_to(rows - estimate.plain.present, estimate.plain.sum.shape))
+        return np.vstack(found).astype(np.int64)
 
     def _group_keys(self) -> list[Hashable] | None:
         return None
 
     def _what_stays(self, data: Dataset) -> tuple[Mask, CellList]:
         """Return the rows that do not go whole, and the cells to leave blank."""
-        trust = self._per_row([part.estimate.trust for part in self._parts])
+        trust = per_row(self._parts, [part.estimate.trust for part in self._parts])
         declared = missing_cells(data.rows, self._parts[0].estimate.fit.rule.standardizer.invalid)
         rows, columns = np.hstack([self.dropped_cells.T, declared[:2]])
         return trust >= 1 / 2, CellList(rows, columns, np.full(len(rows), np.nan))
-
-    def _per_row(self, arrays: list[NDArray[Any]]) -> NDArray[Any]:
-        """Put an array from each part into the order of the input."""
-        if self._parts[0].rows is None:
-            return arrays[0]
-        joined = np.concatenate(arrays)
-        joined[np.concatenate([part.rows for part in self._parts])] = joined.copy()
-        return joined
 
     def _input_again(self, X: Any, method: str) -> Dataset:
         data, n = rows_like(X, self._layout.labels, self._layout.width), len(self.outliers)
@@ -187,14 +178,40 @@ class BaseResult:
         return notebook_view(self)
 
 
-def tidy_frame(
-    figures: Figures, layout: Layout, keys: list[Hashable] | None, backend: str | None
-) -> Any:
-    """Arrange figures as a frame with a row for each group and column."""
-    labels = list(range(layout.width) if layout.labels is None else layout.labels)
-    columns: dict[str, Any] = {"column": labels * len(figures["mean"])}
+def figures_of(uncertainty: Uncertainty, plain: Matrix, missing: Index, level: float) -> Figures:
+    """Return the figures that every table of means has."""
+    names = "mean", "plain_mean", "low", "high", "missing", "tail_low", "tail_high"
+    limits, with_tail = uncertainty.interval(level), uncertainty.tail_interval(level)
+    return dict(zip(names, [uncertainty.mean, plain, *limits, missing, *with_tail], strict=True))
+
+
+def tidy_columns(
+    figures: Figures, labels: Sequence[Hashable], keys: list[Any] | None, names: Sequence[str]
+) -> dict[str, Any]:
+    """Arrange figures in columns, with a row for each group and column of the data.
+
+    Each of several keys gets a column, and `group` then holds them together as text.
+    """
+    columns: dict[str, Any] = {"column": list(labels) * len(figures["mean"])}
     columns |= {name: values.ravel() for name, values in figures.items()}
-    if keys is not None:
-        columns["group"] = [key for key in keys for _ in labels]
+    if keys is None:
+        return columns
+    own = [list(map(group_name, keys)), *zip(*keys, strict=True)] if names else [keys]
+    titles = distinct([*columns, "group", *names])[len(columns) :]
+    return columns | {
+        title: [key for key in values for _ in labels]
+        for title, values in zip(titles, own, strict=True)
+    }
+
+
+def tidy_frame(
+    figures: Figures,
+    layout: Layout,
+    keys: list[Hashable] | None,
+    backend: str | None,
+    names: Sequence[str] = (),
+) -> Any:
+    """Return such columns as a frame, by default of the input's library."""
+    labels = range(layout.width) if layout.labels is None else layout.labels
     own = layout.kind if layout.kind in ("polars", "pyarrow") else "pandas"
-    return as_frame(columns, backend or own)
+    return as_frame(tidy_columns(figures, labels, keys, names), backend or own)

@@ -1,6 +1,6 @@
 """Say why rows were flagged, and which column is most to blame."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from stablemean._arrays import Index, Matrix, Vector
 from stablemean._backends import ArrayRows, Block, Rows
 from stablemean._backends.blocks import GroupedBlock
 from stablemean._backends.rows import BLOCK_CELLS
+from stablemean._data.frames import as_frame
 from stablemean._default.groups import Groups
 from stablemean._default.rule import ALONE, FIRST_CUT, KEPT, Rule
 from stablemean._default.scan import label
@@ -22,6 +23,10 @@ class Blame(NamedTuple):
     columns: Index
     values: Vector
     reasons: list[str]
+
+    def to_frame(self, *, backend: str = "pandas") -> Any:
+        """Return a table with `row`, `column` (its position), `value` and `reason`."""
+        return as_frame(dict(zip(["row", "column", "value", "reason"], self, strict=True)), backend)
 
 
 def blame(rule: Rule, rows: Rows, index: Index, groups: Groups | None = None) -> Blame:

@@ -11,7 +11,7 @@ from stablemean._default.rule import Labels, keeping_rows
 from stablemean._errors import InputError
 from stablemean._estimators.estimate import Estimate, Separate, Task, estimate
 from stablemean._linalg import InvalidValues
-from stablemean._stats.interval import Uncertainty
+from stablemean._stats.interval import Sums, Uncertainty
 from stablemean.methods._buckets import bucket_count, bucket_means, bucket_share
 
 
@@ -68,8 +68,11 @@ def median_of_means(task: Task) -> Estimate:
         labels=Labels(scores, found.labels.reasons[bucket], cells, scores[places]),
         sample_weights=1 / sizes[bucket] if weights is None else weights,
         plain=whole.plain._replace(codes=0 * found.plain.codes),
-        plain_uncertainty=Uncertainty(whole.plain.mean(), everything.units, whole.moments),
+        plain_uncertainty=Uncertainty(
+            whole.plain.mean(), Sums(everything.units, task.counted(whole.moments))
+        ),
         separate=separate,
+        doubtful=np.flatnonzero(np.isin(bucket, found.doubtful)),
         weighing=weighing,
         buckets=found,
     )

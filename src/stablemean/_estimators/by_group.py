@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from stablemean._arrays import Index, Mask
+from stablemean._arrays import Index, Mask, Vector
 from stablemean._backends.progress import listening, report
 from stablemean._backends.threads import mapped
 from stablemean._checks import generator
@@ -15,9 +15,10 @@ from stablemean._default.groups import BATCHES, Groups, batches
 from stablemean._default.pooling import Own, fit_groups
 from stablemean._default.rule import INVALID, of_group
 from stablemean._default.sampling import apply
+from stablemean._default.scan import Scan
 from stablemean._default.settings import OVERRUN
-from stablemean._estimators.base import Part
 from stablemean._estimators.estimate import Estimate, Task, estimate, summarize
+from stablemean._estimators.parts import Part
 
 CLASS_COLUMNS = 32  # An array this wide holds vectors, whose classes have their own directions.
 ARM_SHARE = 1 / 3  # A cut that takes more of an arm has mistaken the treatment for an error.
@@ -39,10 +40,10 @@ def estimate_groups(task: Task, as_arms: bool) -> list[Part]:
         return [Part(summarize(task, *found), None, groups)]
     if options.buckets or not options.default_cuts or (are_classes(task) and not as_arms):
         return _one_by_one(task, groups, None)
-    pooled = _pool_arms(task, groups) if as_arms else _pool(task, groups, "centre and scale")
+    pooled = _pool_arms(task) if as_arms else _pool(task, "centre and scale")
     if options.weigher:
         return _one_by_one(task, groups, pooled.fit)
-    overrun = _exceed_their_budget(pooled, groups, task.settings.contamination)
+    overrun = _exceed_their_budget(pooled, task)
     if as_arms or groups.size == 1 or not overrun.any():
         return [Part(pooled, None, groups)]
 
@@ -56,39 +57,52 @@ def estimate_groups(task: Task, as_arms: bool) -> list[Part]:
     ]
 
 
-def _pool(task: Task, groups: Groups, own: Own) -> Estimate:
-    rng = generator(task.options.rng)
-    return summarize(task, *fit_groups(task.rows, groups, task.settings, rng, task.weights, own))
+def _pool(task: Task, own: Own) -> Estimate:
+    def fit_all(some: Task) -> tuple[Fit, Scan]:
+        assert some.groups is not None
+        rng = generator(task.options.rng)
+        return fit_groups(some.rows, some.groups, some.settings, rng, some.weights, own)
+
+    return summarize(task, *task.fitted(fit_all))
 
 
-def _pool_arms(task: Task, groups: Groups) -> Estimate:
+def _pool_arms(task: Task) -> Estimate:
     """Give all the arms the same cutoffs, or cleaning alone could make a winner.
 
     But a large real effect is no outlier, so each arm gets what it needs of its own.
     """
     levels: tuple[Own, ...] = ("nothing", "centre", "centre and scale")
+    sizes = _count(task, slice(None))
     for own in levels:
-        found, sizes = _pool(task, groups, own), groups.sizes()
-        apart = groups.take(np.flatnonzero(found.separate.rows)).sizes() if found.separate else 0
-        if not np.any((_most_taken(found, groups) > ARM_SHARE * sizes) | (2 * apart > sizes)):
+        found = _pool(task, own)
+        apart = _count(task, found.separate.rows) if found.separate else 0
+        if not np.any((_most_taken(found, task) > ARM_SHARE * sizes) | (2 * apart > sizes)):
             break
     return found
 
 
-def _exceed_their_budget(found: Estimate, groups: Groups, contamination: float) -> Mask:
+def _exceed_their_budget(found: Estimate, task: Task) -> Mask:
     """Mark the groups that lose more than their share of bad rows would be by chance."""
-    budget = OVERRUN * contamination * groups.sizes()
-    return _most_taken(found, groups) > budget + STANDARD_ERRORS * np.sqrt(budget) + 1
+    budget = OVERRUN * task.settings.contamination * _count(task, slice(None))
+    return _most_taken(found, task) > budget + STANDARD_ERRORS * np.sqrt(budget) + 1
 
 
-def _most_taken(found: Estimate, groups: Groups) -> Index:
+def _most_taken(found: Estimate, task: Task) -> Vector:
     """Count the most values that each group loses from one column, invalid ones aside."""
     labels, d = found.labels, found.fit.rule.width
     far = labels.dropped.where(~found.fit.rule.standardizer.invalid.among(labels.dropped))
-    cells = np.bincount(groups.of_row[far.rows] * d + far.columns, minlength=groups.size * d)
-    return groups.take(np.flatnonzero(labels.reasons > INVALID)).sizes() + cells.reshape(-1, d).max(
-        axis=1
-    )
+    cells = _count(task, far.rows, far.columns, d).reshape(-1, d)
+    return _count(task, np.flatnonzero(labels.reasons > INVALID)) + cells.max(axis=1)
+
+
+def _count(
+    task: Task, rows: Index | Mask | slice, columns: Index | None = None, d: int = 1
+) -> Vector:
+    """Count some rows by group, or cells by group and column, as often as they are repeated."""
+    assert task.groups is not None
+    places = task.groups.of_row[rows] if columns is None else task.groups.of_row[rows] * d + columns
+    repeats = None if task.repeats is None else task.repeats[rows]
+    return Groups(places, task.groups.size * d).sizes(repeats)
 
 
 def _one_by_one(task: Task, groups: Groups, common: Fit | None) -> list[Part]:

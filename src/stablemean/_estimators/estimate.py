@@ -1,6 +1,7 @@
 """Run a method on rows that have been checked, and gather its numbers."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -12,7 +13,6 @@ from stablemean._checks import generator
 from stablemean._default.fit import Fit, plain_rule
 from stablemean._default.groups import Groups
 from stablemean._default.rule import (
-    INVALID,
     KEPT,
     Labels,
     Rule,
@@ -24,15 +24,13 @@ from stablemean._default.rule import (
 from stablemean._default.sampling import apply, fit_and_scan, is_sampled
 from stablemean._default.scan import Plain, Scan, label, scan
 from stablemean._default.settings import Settings
+from stablemean._estimators.doubt import DOUBTFUL_SCORE, Doubt, doubt_of
 from stablemean._estimators.options import Options
 from stablemean._linalg import InvalidValues
-from stablemean._stats.interval import Uncertainty
+from stablemean._stats.interval import Shape, Sums, Uncertainty
 from stablemean._stats.moments import Moments
 from stablemean.methods._named import Weighing, prune_cutoffs, weigh
 from stablemean.methods._problem import Problem
-
-DOUBTFUL_SCORE = 5  # A value this many times past its threshold is no part of any tail.
-DOUBTFUL_ROWS = 1 / 2  # Nor are more than this times the root of n values that fail one test.
 
 
 class Task(NamedTuple):
@@ -44,12 +42,44 @@ class Task(NamedTuple):
     weights: Vector | None = None
     groups: Groups | None = None
     with_plain_interval: bool = False
+    largest_count: float | None = None  # If the weights are counts, the one that 1 stands for.
+    repeats: Index | None = None  # How often each row stands among those that a rule is fitted to.
+
+    @property
+    def row_counts(self) -> Vector | None:
+        """How many rows each row stands for, if the weights are counts."""
+        if self.weights is None or self.largest_count is None:
+            return None
+        return np.rint(self.weights * self.largest_count)
+
+    @property
+    def missing(self) -> InvalidValues:
+        """The values that stand for a missing cell."""
+        rule = self.options.rule
+        return InvalidValues((rule.standardizer.invalid if rule else self.settings.invalid).missing)
 
     def take(self, index: Index, grouped: bool = False) -> "Task":
         """Return the task for some of the rows: in their groups, or else as one."""
         groups = self.groups.take(index) if grouped and self.groups else None
         weights = None if self.weights is None else self.weights[index]
-        return self._replace(rows=self.rows.take(index), weights=weights, groups=groups)
+        repeats = None if self.repeats is None else self.repeats[index]
+        rows = self.rows.take(index)
+        return self._replace(rows=rows, weights=weights, groups=groups, repeats=repeats)
+
+    def fitted(self, fit_all: Callable[["Task"], tuple[Fit, Scan]]) -> tuple[Fit, Scan]:
+        """Fit a rule to the rows as they are repeated, and apply it to each row once."""
+        if self.repeats is None:
+            return fit_all(self)
+        groups = self.groups or Groups(np.zeros(len(self.repeats), np.intp), 1)
+        has_no_other = (groups.sizes(self.repeats) == 0)[groups.of_row]
+        index = np.repeat(np.arange(len(self.repeats)), self.repeats + has_no_other)
+        fit, _ = fit_all(self._replace(weights=None, repeats=None).take(index, grouped=True))
+        fit = fit._replace(map=fit.map and fit.map._replace(rows=index[fit.map.rows]))
+        return apply(self.rows, fit, self.weights, self.groups)
+
+    def counted(self, moments: Moments) -> Moments:
+        """Return sums as intervals need them. Counts are of real rows, and are never squared."""
+        return moments if self.largest_count is None else moments[:1] * self.largest_count
 
     def scan(self, rule: Rule, likely: Mask | None = None) -> Scan:
         return scan(self.rows, rule, self.weights, self.groups, likely)
@@ -77,6 +107,7 @@ class Estimate:
     rescued: Mask  # The columns that have values only in the rows that went.
     separate: Separate | None
     is_sampled: bool
+    doubtful: Index  # The rows that went or lost a cell, but may be a real tail.
     weighing: Weighing | None = None  # A named method's, after the rule.
     buckets: "Estimate | None" = None  # If rows were averaged in buckets, the estimate of those.
 
@@ -92,6 +123,11 @@ class Estimate:
             return self.plain.mean() if len(touched) or self.buckets else self.uncertainty.mean
         is_touched = groups.take(touched).sizes()[:, None] > 0
         return np.where(is_touched, self.plain.mean(), self.uncertainty.mean)
+
+    def plain_shape(self) -> Shape:
+        """Return the shape of the plain means, which only the arms of an experiment have."""
+        assert self.plain_uncertainty
+        return self.plain_uncertainty.shapes.kept
 
     def scores(self) -> Vector:
         """Return each row's score, which is above 1 exactly for an outlier."""
@@ -117,6 +153,7 @@ class Estimate:
             self.rescued[group],
             separate if separate and separate.rows.any() else None,
             self.is_sampled,
+            np.flatnonzero(np.isin(index, self.doubtful)),
         )
 
 
@@ -135,7 +172,7 @@ def estimate(task: Task, fit: Fit | None = None) -> Estimate:
     if fit:
         fit, found = apply(rows, fit, task.weights, None)
     elif options.default_cuts:
-        fit, found = fit_and_scan(rows, settings, rng, task.weights)
+        fit, found = task.fitted(lambda own: fit_and_scan(own.rows, settings, rng, own.weights))
     else:
         fit = Fit(_prune(task, rng))
         found = task.scan(fit.rule)
@@ -144,7 +181,7 @@ def estimate(task: Task, fit: Fit | None = None) -> Estimate:
 
     kept = found.labels.reasons == KEPT
     sigma = options.sigma and options.sigma / float(fit.rule.standardizer.units[0])
-    start = kept.astype(np.float64)
+    start = (kept if task.repeats is None else kept & (task.repeats > 0)).astype(np.float64)
     problem = Problem(as_judged(rows, fit.rule), start, settings.contamination, sigma, rng)
     lossless = not options.default_cuts or bool(kept.all())
     return summarize(task, fit, found, weigh(method, problem, found.labels, lossless))
@@ -159,20 +196,23 @@ def summarize(task: Task, fit: Fit, found: Scan, weighing: Weighing | None = Non
         moments = task._replace(weights=weights).scan(rule, kept).moments
         widening = kept.sum() / trust.sum()
     mean, rescued = _with_flagged_rows(task, rule, found, _mean(moments, rule), weighing)
-    units, doubtful = rule.standardizer.units, _doubtful_moments(task, rule, found)
+    doubt, moments = doubt_of(found, rule.width, task.groups), task.counted(moments)
+    doubtful = _doubtful_moments(task, rule, doubt)
     if doubtful:  # A named method's own sums have a second weighting, which these may lack.
-        doubtful = doubtful[[0, -1][: len(moments.sum)]]
+        doubtful = task.counted(doubtful)[[0, -1][: len(moments.sum)]]
+    sums = Sums(rule.standardizer.units, moments, doubtful, doubt.is_likely, widening)
     return Estimate(
         task.options,
         fit._replace(columns=None, kept=None),
         found.labels,
         task.weights,
-        Uncertainty(mean, units, moments, doubtful, widening),
+        Uncertainty(mean, sums),
         found.plain,
-        _plain_uncertainty(task, rule, found.plain) if task.with_plain_interval else None,
+        _plain_uncertainty(task, rule, found) if task.with_plain_interval else None,
         rescued,
         None if weighing else _separate_group(task, fit, found.labels),
         is_sampled(*task.rows.shape),
+        doubt.rows,
         weighing,
     )
 
@@ -214,18 +254,11 @@ def _prune(task: Task, rng: np.random.Generator) -> Rule:
     return pruning if (label(task.rows, pruning).reasons == KEPT).any() else rule
 
 
-def _doubtful_moments(task: Task, rule: Rule, found: Scan) -> Moments | None:
-    """Sum the removed rows and cells that are few enough and near enough to be a real tail."""
-    labels, counts, dropped = found.labels, found.census.rows, found.labels.dropped
-    most, rows = DOUBTFUL_ROWS * len(labels.reasons) ** 0.5, np.empty(0, dtype=np.intp)
-    if ((counts > 0) & (counts <= most))[INVALID:].any():
-        rows = np.flatnonzero((labels.scores > 1) & (labels.scores < DOUBTFUL_SCORE))
-        rows = rows[counts[labels.reasons[rows]] <= most]
-    are_few = np.bincount(dropped.columns)[dropped.columns] <= most
-    index = union(rows, dropped.rows[are_few & (labels.excess < DOUBTFUL_SCORE)])
-    if not len(index):
+def _doubtful_moments(task: Task, rule: Rule, doubt: Doubt) -> Moments | None:
+    """Sum the removed rows and cells that may be a real tail."""
+    if not len(doubt.rows):
         return None
-    some = task.take(index, grouped=True)
+    some = task.take(doubt.rows, grouped=True)
     cutoffs = rule.standardizer.cutoffs
     lenient = with_cutoffs(
         keeping_rows(rule), None if cutoffs is None else DOUBTFUL_SCORE * cutoffs
@@ -233,11 +266,15 @@ def _doubtful_moments(task: Task, rule: Rule, found: Scan) -> Moments | None:
     return some.scan(lenient).moments + -some.scan(rule).moments
 
 
-def _plain_uncertainty(task: Task, rule: Rule, plain: Plain) -> Uncertainty:
-    own = rule.standardizer
-    everything = replace(own, invalid=InvalidValues(own.invalid.missing), cutoffs=None)
-    moments = task.scan(replace(keeping_rows(rule), standardizer=everything)).moments
-    return Uncertainty(plain.mean(), own.units, moments)
+def _plain_uncertainty(task: Task, rule: Rule, found: Scan) -> Uncertainty:
+    """Add to the sums of what was kept all that was not."""
+    own, moments, labels = rule.standardizer, found.moments, found.labels
+    if found.census.gone or len(labels.dropped.rows):
+        everything = replace(own, invalid=task.missing, cutoffs=None)
+        some = task.take(union(np.flatnonzero(labels.reasons), labels.dropped.rows), grouped=True)
+        whole = some.scan(replace(keeping_rows(rule), standardizer=everything)).moments
+        moments = moments + whole + -some.scan(rule).moments
+    return Uncertainty(found.plain.mean(), Sums(own.units, task.counted(moments)))
 
 
 def _separate_group(task: Task, fit: Fit, labels: Labels) -> Separate | None:

@@ -13,6 +13,7 @@ from stablemean._backends.array import precision
 from stablemean._backends.layers import LayerRows
 from stablemean._checks import Seed, check_number
 from stablemean._data import Layout, listing
+from stablemean._data.frames import as_frame
 from stablemean._data.updates import Update, as_counts, sort_out
 from stablemean._default.rule import INVALID_SCORE
 from stablemean._errors import InputError
@@ -61,6 +62,13 @@ class AggregateResult:
     reasons: dict[int, str]
     clipped: Mask
     notes: tuple[str, ...]
+
+    def to_frame(self, *, backend: str = "pandas") -> Any:
+        """Return a table with each `client`'s `weight`, `score`, `clipped` and `reason`."""
+        clients = range(len(self.weights))
+        columns = {"client": list(clients), "weight": self.weights, "score": self.scores}
+        columns |= {"clipped": self.clipped, "reason": [self.reasons.get(i) for i in clients]}
+        return as_frame(columns, backend)
 
     def __repr__(self) -> str:
         n, excluded = len(self.weights), len(self.reasons)

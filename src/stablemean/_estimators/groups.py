@@ -12,19 +12,20 @@ from stablemean._arrays import Index
 from stablemean._backends.progress import Listener
 from stablemean._checks import Seed, check_count
 from stablemean._data import Layout, listing
-from stablemean._data.companions import detach
-from stablemean._data.keys import as_keys, folded
+from stablemean._data.keys import Keys, folded
 from stablemean._default.groups import Groups
 from stablemean._default.rule import Rule
 from stablemean._default.settings import Scale
-from stablemean._estimators.base import BaseResult, Part, StableMeanWarning
-from stablemean._estimators.by_group import are_classes, estimate_groups
+from stablemean._estimators.base import BaseResult, StableMeanWarning
+from stablemean._estimators.by_group import are_classes
 from stablemean._estimators.estimate import Estimate
-from stablemean._estimators.mean import concern_of, prepare
-from stablemean._estimators.notes import Note, Topic, notes_on_cells, notes_on_groups
-from stablemean._estimators.options import Bounds, Options
+from stablemean._estimators.mean import concern_of
+from stablemean._estimators.notes import Note, notes_on_cells, notes_on_groups, notes_on_tails
+from stablemean._estimators.options import Bounds
+from stablemean._estimators.parts import Part
 from stablemean._estimators.result import RobustMeanResult
 from stablemean._estimators.running import running
+from stablemean._estimators.study import Study
 from stablemean.methods._problem import Method
 
 GROUPS_SHOWN = 10
@@ -41,13 +42,18 @@ class GroupedResult(BaseResult, Mapping[Hashable, RobustMeanResult]):
     def __init__(
         self,
         parts: list[Part],
-        keys: list[Hashable],
-        groups: Groups,
+        keys: Keys,
         layout: Layout,
         on_input: list[Note],
         are_classes: bool,
     ) -> None:
-        self._parts, self._keys, self._groups, self._layout = parts, keys, groups, layout
+        self._parts, self._keys, self._key_names, self._layout = (
+            parts,
+            keys.keys,
+            keys.names,
+            layout,
+        )
+        self._groups = Groups(keys.of_row, len(keys.keys))
         self._on_input, self._are_classes = on_input, are_classes
         self._results: dict[int, RobustMeanResult] = {}
 
@@ -90,6 +96,12 @@ class GroupedResult(BaseResult, Mapping[Hashable, RobustMeanResult]):
     def _dropped_by_group(self) -> list[Index]:
         return self._groups.take(self._parts[0].estimate.labels.dropped.rows).members()
 
+    @cached_property
+    def _flagged(self) -> list[Index]:
+        """The input positions of each group's outliers."""
+        rows = np.flatnonzero(self.outliers)
+        return [rows[own] for own in self._groups.take(rows).members()]
+
     def _estimate_of(self, g: int) -> Estimate:
         if self._parts[0].groups is None:
             return self._parts[g].estimate
@@ -110,6 +122,11 @@ class GroupedResult(BaseResult, Mapping[Hashable, RobustMeanResult]):
 
     @cached_property
     def _notes(self) -> list[Note]:  # type: ignore[override]
+        on_tails = notes_on_tails([part.estimate for part in self._parts], self._layout)
+        return [*on_tails, *self._notes_on_cleaning]
+
+    @cached_property
+    def _notes_on_cleaning(self) -> list[Note]:
         on_cells = notes_on_cells([part.estimate for part in self._parts], self._layout)
         return [*notes_on_groups(self._remarkable(), self._layout), *on_cells, *self._on_input]
 
@@ -143,7 +160,9 @@ def robust_mean_by(
     bounds: Bounds | None = None,
     trusted: Iterable[Hashable] | None = None,
     scale: Scale | None = None,
+    unit: Any = None,
     sample_weight: Any = None,
+    frequency_weight: Any = None,
     rule: Rule | None = None,
     method: str | Method = "auto",
     sigma: float | None = None,
@@ -163,9 +182,9 @@ def robust_mean_by(
     ----------
     X : array, table or path
         The rows, as for `robust_mean`. So are all the keywords.
-    groups : array or column name
+    groups : array, column name or list of them
         One key per row. Keys that differ only in letter case or spacing are one, but for single
-        letters.
+        letters. With several columns, each group's key is a tuple.
 
     Returns
     -------
@@ -180,30 +199,16 @@ def robust_mean_by(
     >>> print(result["pen"].mean.round(2), result["laptop"].mean.round(2))
     2.0 1000.0
     """
-    return estimate_by(X, groups, sample_weight, Options.among(locals()), progress)
-
-
-def estimate_by(
-    X: Any,
-    groups: Any,
-    sample_weight: Any,
-    options: Options,
-    progress: bool | Listener,
-    check_arms: Callable[[list[Hashable]], object] | None = None,
-) -> GroupedResult:
-    """Estimate each group's mean. With `check_arms`, they are the arms of an experiment."""
-    X, groups, sample_weight = detach(X, groups=groups, sample_weight=sample_weight)
-    task, layout, notes = prepare(X, sample_weight, options)
-    keys, of_row, respelt = as_keys(groups, task.rows.shape[0])
-    if respelt:
-        notes.append(Note(Topic.RESPELT_KEYS, {"keys": listing([repr(key) for key in respelt])}))
-    if check_arms:
-        check_arms(keys)
-    numbered = Groups(of_row, len(keys))
-    task = task._replace(groups=numbered, with_plain_interval=bool(check_arms))
+    study = Study.of(locals())
     with running(progress):
-        parts = estimate_groups(task, as_arms=bool(check_arms))
-    result = GroupedResult(parts, keys, numbered, layout, notes, are_classes(task))
+        return grouped_result(study, as_arms=False)
+
+
+def grouped_result(study: Study, as_arms: bool) -> GroupedResult:
+    """Estimate each group's mean, and warn of what needs a decision."""
+    assert study.keys
+    (parts, notes), layout = study.run(as_arms), study.layout
+    result = GroupedResult(parts, study.keys, layout, notes, are_classes(study.task))
 
     if (
         any(concern_of(own, layout) for own, rows, _ in parts if rows is not None)

@@ -6,16 +6,16 @@ from typing import Any, Literal
 
 from stablemean._backends.progress import Listener
 from stablemean._checks import Seed
-from stablemean._data import Layout, as_rows, rows_like
-from stablemean._data.companions import as_weights, detach
+from stablemean._data import Layout
 from stablemean._default.rule import Rule
 from stablemean._default.settings import Scale
 from stablemean._estimators.base import StableMeanWarning
-from stablemean._estimators.estimate import Estimate, Task, estimate
-from stablemean._estimators.notes import Note, Topic, notes_on_means
-from stablemean._estimators.options import Bounds, Options
+from stablemean._estimators.estimate import Estimate
+from stablemean._estimators.notes import notes_on_means
+from stablemean._estimators.options import Bounds
 from stablemean._estimators.result import RobustMeanResult
 from stablemean._estimators.running import running
+from stablemean._estimators.study import Study
 from stablemean._status import Status
 from stablemean.methods._problem import Method
 
@@ -28,7 +28,9 @@ def robust_mean(
     bounds: Bounds | None = None,
     trusted: Iterable[Hashable] | None = None,
     scale: Scale | None = None,
+    unit: Any = None,
     sample_weight: Any = None,
+    frequency_weight: Any = None,
     rule: Rule | None = None,
     method: str | Method = "auto",
     sigma: float | None = None,
@@ -62,9 +64,15 @@ def robust_mean(
         "columns" if each column has its own unit, as in a table. "shared" if each row is a vector
         in one space, which stays or goes whole. By default an array's columns share a unit if their
         spreads are alike, and its cells are judged either way.
+    unit : array or column name, optional
+        What was sampled, such as the user, if it has several rows. The means are still those of
+        the rows, but their errors are clustered, and a unit can be bad as a whole.
     sample_weight : array or column name, optional
-        Survey weights or counts, one per row. Rows are judged alike, and the means and intervals
-        are weighted. A row whose weight is missing counts for nothing.
+        Survey weights, one per row. Rows are judged alike, and the means and intervals are
+        weighted. A row counts for nothing if its weight is missing, or is nines far beyond all
+        the others.
+    frequency_weight : array or column name, optional
+        How many times each row occurred. The result is that of the rows written out.
     rule : Rule, optional
         Apply this rule, from another result or a file, in place of fitting one.
     method : str or object from `stablemean.methods`, default "auto"
@@ -107,26 +115,12 @@ def robust_mean(
     >>> result.dropped_cells.tolist()
     [[2, 1], [3, 0]]
     """
-    options = Options.among(locals())
-    X, sample_weight = detach(X, sample_weight=sample_weight)
-    task, layout, notes = prepare(X, sample_weight, options)
+    study = Study.of(locals())
     with running(progress):
-        found = estimate(task)
-    if concern := concern_of(found, layout):
+        (part,), notes = study.run()
+    if concern := concern_of(part.estimate, study.layout):
         warnings.warn(concern, StableMeanWarning, stacklevel=2)
-    return RobustMeanResult(found, layout, notes)
-
-
-def prepare(X: Any, sample_weight: Any, options: Options) -> tuple[Task, Layout, list[Note]]:
-    """Check the data and its weights. Return also the notes on them."""
-    rule = options.rule
-    rows, layout = as_rows(X) if rule is None else rows_like(X, rule.columns, rule.width)
-    weights, blank = as_weights(sample_weight, rows.shape[0])
-    notes = (
-        [Note(Topic.BLANK_WEIGHTS, {"count": len(blank), "row": blank[0]})] if len(blank) else []
-    )
-    notes += [] if weights is None else [Note(Topic.SURVEY_WEIGHTS)]
-    return Task(rows, options, options.settings(layout, rows.shape[0]), weights), layout, notes
+    return RobustMeanResult(part.estimate, study.layout, notes)
 
 
 def concern_of(found: Estimate, layout: Layout) -> str | None:

@@ -32,7 +32,46 @@ class Topic(Enum):
     NO_VALUE = "The mean is NaN for {columns}: every cell is missing or bad, or has no weight."
     BLANK_WEIGHTS = "Rows without a weight, which count for nothing: {count:,}, from {row}."
     WEIGHT_LOST = "The removed rows held {share:.0%} of the weight: rows are judged alike."
-    SURVEY_WEIGHTS = "Intervals read the weights as survey weights. For counts, they are too wide."
+    SURVEY_WEIGHTS = (
+        "Intervals read the weights as survey weights. If they count repeated rows, pass them as "
+        "frequency_weight (--count)."
+    )
+    CODED_WEIGHTS = (
+        'The weight {code:.10g} is taken as a code for "no value". Rows with it, which count for '
+        "nothing: {count:,}, from {row}."
+    )
+    DOMINANT_ROW = "One row holds {share:.0%} of {whose} weight: {row}.{more}"
+    UNITS = "Intervals allow for rows that share a unit: there are {count:,} units."
+    BAD_UNITS = (
+        "Units set aside whole, for their number of rows or their means: {units} ({rows:,} rows)."
+    )
+    SHARED_UNITS = (
+        "Units that occur in several arms, and count as a separate unit in each: {count:,}. "
+        "Check how they were assigned."
+    )
+    REAL_TAIL = (
+        "What was removed from {columns} lies on the long side of a skewed column, and near enough "
+        'to be a real tail. The second interval ("if a real tail") counts it.'
+    )
+    LIKELY_TAIL = (
+        "The few values removed from {columns} may well be a real tail, so the interval reaches "
+        "far enough to count them."
+    )
+    UNEVEN_SPLIT = (
+        "The split is {found}, where {expected} was expected, and chance does not explain that "
+        "(p = {p:.1g}). In an experiment, check how {what} were assigned and logged, or state the "
+        "intended shares as allocation."
+    )
+    CAPPED = (
+        "Each {what}'s values are capped at the {quantile:g} quantile of those that are not zero, "
+        "in all arms together. So these are differences of capped means, and an effect on the "
+        "largest values counts for less."
+    )
+    ADJUSTED = "Adjusted for what was known before (CUPED): {pairs}."
+    CAPPING_HELPS = (
+        "A few large values dominate {columns}: cap={quantile:g} would at least halve the "
+        "interval, but estimate the difference of capped means."
+    )
     BUCKETS = "The rows were averaged in {count:,} buckets, which the rounds count."
     NO_BUCKETS = "Each bucket is one row: nothing was bucketed."
     RESPELT_KEYS = "Groups spelt in several ways, each taken as one: {keys}."
@@ -56,6 +95,8 @@ class Note(NamedTuple):
 
 def group_name(key: Hashable) -> str:
     """Name a group in a message."""
+    if isinstance(key, tuple):
+        return " / ".join(map(group_name, key))
     return "(blank)" if key is None else str(key)
 
 
@@ -64,7 +105,8 @@ def notes_on_means(found: Estimate, layout: Layout) -> list[Note]:
     notes, separate, weights = [], found.separate, found.sample_weights
     if separate:
         mean = layout.show(separate.mean_without, LEADING_COLUMNS).removesuffix(", ...")
-        counts = {"count": separate.rows.sum(), "share": separate.rows.mean()}
+        masses = weights if weights is not None and weights.any() else None
+        counts = {"count": separate.rows.sum(), "share": np.average(separate.rows, weights=masses)}
         values = {"contamination": separate.contamination, "mean": mean}
         notes.append(Note(Topic.SEPARATE_GROUP, counts | values))
     if found.fit.is_unfinished and not found.weighing:
@@ -113,6 +155,15 @@ def notes_on_cells(estimates: list[Estimate], layout: Layout) -> list[Note]:
         notes.append(Note(Topic.DROPPED_CELLS, values))
     if not all(found.fit.rule.flags_cells for found in estimates):
         notes.append(Note(Topic.UNFLAGGED_CELLS))
+    return notes
+
+
+def notes_on_tails(estimates: list[Estimate], layout: Layout) -> list[Note]:
+    """Return the reason for any second interval, and for any first one that reaches further."""
+    notes = []
+    for topic, is_likely in [(Topic.REAL_TAIL, False), (Topic.LIKELY_TAIL, True)]:
+        marks = np.vstack([own.uncertainty.has_tail(is_likely) for own in estimates]).any(axis=0)
+        notes += [Note(topic, {"columns": layout.names(marks)})] if marks.any() else []
     return notes
 
 

@@ -12,10 +12,11 @@ from stablemean._data import Layout
 from stablemean._default.rule import Rule
 from stablemean._default.settings import Scale
 from stablemean._errors import InputError
-from stablemean._estimators.base import BaseResult, Part
+from stablemean._estimators.base import BaseResult
 from stablemean._estimators.certify import certify
 from stablemean._estimators.estimate import Estimate
-from stablemean._estimators.notes import Note, notes_on_cells, notes_on_means
+from stablemean._estimators.notes import Note, notes_on_cells, notes_on_means, notes_on_tails
+from stablemean._estimators.parts import Part
 from stablemean._estimators.rounds import Round, rounds_of
 from stablemean._status import Status
 from stablemean.theory._certificates import Certificate
@@ -124,13 +125,19 @@ class RobustMeanResult(BaseResult):
     @cached_property
     def _notes(self) -> list[Note]:  # type: ignore[override]
         on_cells = notes_on_cells([self._estimate], self._layout)
-        return [*notes_on_means(self._estimate, self._layout), *on_cells, *self._on_input]
+        on_tails = notes_on_tails([self._estimate], self._layout)
+        return [
+            *notes_on_means(self._estimate, self._layout),
+            *on_tails,
+            *on_cells,
+            *self._on_input,
+        ]
 
     def interval(self, level: float = 0.95) -> tuple[Any, Any]:
         """Return a confidence interval for each column's mean.
 
-        It allows for skew, and for a few removed values that may be a real tail. It does not allow
-        for bad rows that stayed in, nor for the bias of a method that spends its whole budget.
+        It allows for skew, and for a few removed values that are likely a real tail. It does not
+        allow for bad rows that stayed in, nor for the bias of a method that spends its budget.
 
         Parameters
         ----------
@@ -143,6 +150,21 @@ class RobustMeanResult(BaseResult):
         """
         low, high = self._estimate.uncertainty.interval(level)
         return self._layout.wrap(low), self._layout.wrap(high)
+
+    def tail_interval(self, level: float = 0.95) -> tuple[Any, Any]:
+        """Return a second interval, which counts the removed values that may be a real tail.
+
+        It is NaN for a column that has none, or so few that `interval` covers them.
+        """
+        low, high = self._estimate.uncertainty.tail_interval(level)
+        return self._layout.wrap(low), self._layout.wrap(high)
+
+    def __float__(self) -> float:
+        if self._layout.width != 1:
+            raise TypeError(
+                f"float() needs the mean of one column, and this has {self._layout.width:,}."
+            )
+        return float(self._estimate.uncertainty.mean[0])
 
     def certificate(self, *, sigma: float | None = None) -> Certificate:
         """Bound the distance to the clean sample's mean, by the best bound that the run earned.
@@ -174,9 +196,15 @@ class RobustMeanResult(BaseResult):
         n, d, flagged = len(self.outliers), self._layout.width, int(self.outliers.sum())
         lines = [
             f"Robust mean of {n:,} x {d:,}: {flagged:,} flagged ({flagged / n:.1%})",
-            f"  mean        {self._layout.show(self._estimate.uncertainty.mean)}",
-            f"  plain mean  {self._layout.show(self._estimate.plain_mean())}",
+            f"  mean            {self._layout.show(self._estimate.uncertainty.mean)}",
+            f"  plain mean      {self._layout.show(self._estimate.plain_mean())}",
         ]
+        found = self._estimate.uncertainty
+        lines.append(f"  95% interval    {self._layout.show_limits(*found.interval(0.95))}")
+        if found.has_tail(is_likely=False).any():
+            lines.append(
+                f"  if a real tail  {self._layout.show_limits(*found.tail_interval(0.95))}"
+            )
         for step in self.rounds[:ROUNDS_SHOWN]:
             lines.append(f"  removed {round(step.removed, 1):,g}: {step.description}")
         if len(self.rounds) > ROUNDS_SHOWN:

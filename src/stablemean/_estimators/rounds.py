@@ -6,7 +6,7 @@ import numpy as np
 
 from stablemean._arrays import Vector
 from stablemean._data import Layout
-from stablemean._default.rule import ALONE, FIRST_CUT, INVALID
+from stablemean._default.rule import ALONE, FIRST_CUT, IN_BAD_UNIT, INVALID
 from stablemean._default.sketches import Profile
 from stablemean._estimators.estimate import Estimate
 
@@ -56,6 +56,7 @@ def rounds_of(found: Estimate, layout: Layout) -> tuple[Round, ...]:
         words = _in_words(cut.direction, layout, "far from the centre")
         rounds.append(Round(rows[FIRST_CUT + i], words, cut.direction, False, profiles.get(i)))
     rounds.append(Round(rows[ALONE], "far from all the rows that the rule was fitted to"))
+    rounds.append(Round(rows[IN_BAD_UNIT], "in a unit that stands apart"))
     for removed, direction in found.weighing.steps if found.weighing else ():
         rounds.append(Round(removed, _in_words(direction, layout, "by their scores"), direction))
     return tuple(step for step in rounds if step.removed)

@@ -176,9 +176,11 @@ def _typed_table(
     weights = None
     if choice.weight:
         if not arrow.is_number(schema.field(choice.weight).type):
-            raise InputError(f"--weight: {choice.weight!r} holds no numbers.")
+            raise InputError(f"{request.weight_option}: {choice.weight!r} holds no numbers.")
         weights = np.asarray(column(choice.weight).cast(pa.float64(), safe=False))
-        check_weights(weights, lines, choice.weight, "row")
+        check_weights(weights, lines, choice.weight, "row", request)
+    others = [own for own in schema if own.name not in used and not pa.types.is_nested(own.type)]
+    texts = {own.name: _is_text(own.type) for own in others}
     return Table(
         source=source,
         data=Dataset(rows, replace(layout, kind="numpy", durations=())),
@@ -186,9 +188,16 @@ def _typed_table(
         batches=batches,
         lines=lines,
         skipped=skipped,
-        keys=column(choice.by) if choice.by else None,
+        by=choice.by,
+        unit=choice.unit,
+        identifiers=choice.identifiers(texts, skipped),
+        column=column,
         weights=weights,
     )
+
+
+def _is_text(kind: Any) -> bool:
+    return not (arrow.is_number(kind) or pa.types.is_temporal(kind) or pa.types.is_nested(kind))
 
 
 def _role(name: str, schema: Any, first: Any, choice: Choice) -> str | None:

@@ -87,10 +87,10 @@ def interpret(grid: Grid, request: Request) -> Table:
     weights = None
     if choice.weight:
         weights = parsed[choice.weight].values[records]
-        check_weights(weights, grid.lines[records], choice.weight, "line")
+        check_weights(weights, grid.lines[records], choice.weight, "line", request)
     # Between commas, a decimal comma would be read back as a thousands mark.
     has_commas = not grid.typed and any(marks[name] == "," for name in used)
-    keys = cells[choice.by] if choice.by else None
+    texts = {name: kind == TEXT for name, kind in kinds.items() if name not in used}
     chosen = (values if used == wanted else values[:, np.isin(wanted, used)])[records]
     return Table(
         source=grid.source,
@@ -102,7 +102,10 @@ def interpret(grid: Grid, request: Request) -> Table:
         summaries=dict.fromkeys(summaries, "totals row"),
         skipped=skipped,
         notes=notes,
-        keys=keys if keys is None or not summaries else keys.filter(records),
+        by=choice.by,
+        unit=choice.unit,
+        identifiers=choice.identifiers(texts, skipped),
+        column=lambda name: cells[name].filter(records) if summaries else cells[name],
         weights=weights,
         dialect=replace(grid.dialect, delimiter=";") if has_commas else grid.dialect,
     )
@@ -129,13 +132,19 @@ def _with_numbers(grid: Grid, parsed: dict[str, Parsed]) -> Any:
     return pa.table(columns, names=distinct(names))
 
 
-def check_weights(weights: Vector, lines: Index, name: str, place: str) -> None:
+def check_weights(weights: Vector, lines: Index, name: str, place: str, request: Request) -> None:
     """Refuse weights that cannot be right, by their place in the file."""
+    option = request.weight_option
     if np.isnan(weights).all():
-        raise InputError(f"--weight: {name!r} holds no numbers.")
+        raise InputError(f"{option}: {name!r} holds no numbers.")
     if len(wrong := np.flatnonzero(np.isinf(weights) | (weights < 0))):
         raise InputError(
-            f"--weight: {name!r} is negative or infinite on {place} {lines[wrong[0]]}."
+            f"{option}: {name!r} is negative or infinite on {place} {lines[wrong[0]]}."
+        )
+    if request.are_counts and len(wrong := np.flatnonzero(weights % 1 > 0)):
+        raise InputError(
+            f"--count: {name!r} is no whole number on {place} {lines[wrong[0]]}. For survey "
+            "weights, use --weight."
         )
 
 

@@ -9,10 +9,14 @@ from stablemean._arrays import Vector
 from stablemean._data import listing
 from stablemean._data.layout import find_column
 from stablemean._errors import InputError
+from stablemean._files.periods import PERIODS
 from stablemean._files.table import Request
 
 IDENTIFIER, DATE, BEARING = "row identifier", "date", "compass bearing"
-_NAMED = "subject|respondent|participant|patient|employee|customer|account|acct|invoice|ticket"
+_NAMED = (
+    "subject|respondent|participant|patient|employee|customer|account|acct|invoice|ticket|user|"
+    "visitor"
+)
 _NUMBERED = (
     "order|receipt|transaction|store|shop|item|product|article|part|batch|lot|serial|model|case|"
     "record|member|student|client|policy|card|che(?:ck|que)|room|document|reference|tracking|"
@@ -20,8 +24,8 @@ _NUMBERED = (
 )
 ID_NAME = re.compile(
     r"id( .*)?|(.* )?id|index level"
-    r"|(?!.* of )(.* )?(uuid|guid|key|code|zip(code)?|postcode|fips|geoid|phone|sku|isbn|ean)"
-    rf"|{_NAMED}|(.* )?({_NAMED}|{_NUMBERED}) ?(no|nr|num|nummer|number|#)"
+    r"|(?!.* of )(.* )?(uid|uuid|guid|key|code|zip(code)?|postcode|fips|geoid|phone|sku|isbn|ean)"
+    rf"|{_NAMED}|(.* )?({_NAMED}|{_NUMBERED}) ?(id|no|nr|num|nummer|number|#)"
 )
 # These name measurements too ("number", "refractive index", "paid"), so their values must agree.
 SERIAL_NAME = re.compile(r"(.* )?(no|nr|num|number|#|index|idx|row|rownames|line|ref|unnamed)")
@@ -51,13 +55,14 @@ def role_of(name: str, values: Vector, padded: bool = False, unit: str = "") -> 
     for pattern, low, high in DATE_RANGES:
         if pattern.fullmatch(name) and np.mean((low <= values) & (values <= high)) > NEARLY_ALL:
             return DATE
-    if (values[:100] % 1).any() or (values % 1).any():
+    if (values[:100] % 1).any() or (values != np.floor(values)).any():
         return None
     if _are_dates(values):
         return DATE
-    distinct = np.unique(values)
+    ordered = np.sort(values)  # np.unique would hash them, which is several times slower.
+    distinct = ordered[np.append(True, ordered[1:] > ordered[:-1])]
     if padded or ID_NAME.fullmatch(name):
-        return None if set(distinct) <= {0, 1} and name != "id" else IDENTIFIER
+        return None if distinct[0] >= 0 and distinct[-1] <= 1 and name != "id" else IDENTIFIER
     enough = len(distinct) >= SERIAL_ROWS
     if enough and GLUED_NAME.fullmatch(name) and np.mean(np.diff(values) >= 0) >= NEARLY_ALL:
         return IDENTIFIER  # Such as "hhid", by which the rows are sorted.
@@ -97,6 +102,18 @@ def split_names(lists: Sequence[str], names: Container[object]) -> list[str]:
     return [part for text in lists for part in ([text] if text in names else text.split(","))]
 
 
+def key_column(text: str, names: Sequence[str]) -> tuple[str, str | None]:
+    """Return the column that `--by` names, and the period after its colon, if any."""
+    name, colon, period = text.rpartition(":")
+    if text in names or not colon:
+        return names[find_column(text, names, "--by")], None
+    if (period := period.strip().lower()) not in PERIODS:
+        raise InputError(
+            f"--by {text}: after a date column's name comes one of {', '.join(PERIODS)}."
+        )
+    return names[find_column(name, names, "--by")], period
+
+
 class Choice:
     """The columns that the options name."""
 
@@ -107,12 +124,29 @@ class Choice:
         def find_all(lists: Sequence[str], option: str) -> list[str]:
             return list(dict.fromkeys(find(name, option) for name in split_names(lists, names)))
 
-        self.by = request.by and find(request.by, "--by")
-        self.weight = request.weight and find(request.weight, "--weight")
+        self.by = list(
+            dict.fromkeys(key_column(text, names) for text in split_names(request.by, names))
+        )
+        self.weight = request.weight and find(request.weight, request.weight_option)
+        self.unit = request.unit and find(request.unit, "--unit")
         self.named = find_all(request.columns, "--columns")
         self.excluded = find_all(request.exclude, "--exclude")
-        taken = {self.by, self.weight, *self.excluded}
+        self.taken = taken = {
+            *(name for name, _ in self.by),
+            self.weight,
+            self.unit,
+            *self.excluded,
+        }
         self.candidates = [name for name in self.named or names if name not in taken]
+
+    def identifiers(self, texts: dict[str, bool], skipped: dict[str, str]) -> list[str]:
+        """Name the columns that could hold units, of some that are each text or else numbers."""
+        return [
+            name
+            for name, is_text in texts.items()
+            if name not in self.taken
+            and (is_text or skipped.get(name) == IDENTIFIER or ID_NAME.fullmatch(_words(name)))
+        ]
 
     def settle(self, roles: dict[str, str | None], source: str) -> tuple[list[str], dict[str, str]]:
         """Return the columns to average and those skipped, given each candidate's role."""

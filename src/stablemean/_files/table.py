@@ -19,8 +19,10 @@ class Request:
     columns: Sequence[str] = ()
     exclude: Sequence[str] = ()
     missing: Sequence[str] = ()
-    by: str | None = None
+    by: Sequence[str] = ()  # Each may end in a period, as in "date:month".
     weight: str | None = None
+    are_counts: bool = False  # Whether the weights are.
+    unit: str | None = None
     sheet: str | None = None
     header: int | None = None  # Its line, or 0 for none.
     decimal: Mark | None = None
@@ -28,7 +30,11 @@ class Request:
 
     @property
     def names_columns(self) -> bool:
-        return bool(self.columns or self.exclude or self.by or self.weight)
+        return bool(self.columns or self.exclude or self.by or self.weight or self.unit)
+
+    @property
+    def weight_option(self) -> str:
+        return "--count" if self.are_counts else "--weight"
 
 
 @dataclass(frozen=True)
@@ -85,6 +91,11 @@ class Table:
     skipped: dict[str, str] = field(default_factory=dict)  # Columns left out, and why.
     notes: list[str] = field(default_factory=list)
     typed_batches: Callable[[], Iterator[Any]] | None = None  # With numbers in place of their text.
-    keys: Column | None = None
+    by: Sequence[tuple[str, str | None]] = ()  # Each column of keys, and any period of its dates.
+    unit: str | None = None
+    identifiers: Sequence[str] = ()  # The other columns that could name units.
+    column: Callable[[str], Column] = dict[
+        str, Column
+    ]().__getitem__  # Reads one, for the rows that are averaged.
     weights: Vector | None = None
     dialect: Dialect = Dialect()

@@ -22,6 +22,7 @@ from stablemean._errors import InputError
 from stablemean._files.header import locate_header
 from stablemean._files.numbers import read_number
 from stablemean._files.preview import PREVIEW_ROWS
+from stablemean._files.roles import key_column, split_names
 from stablemean._files.table import Grid, Request
 
 
@@ -52,7 +53,11 @@ def read(path: Path, request: Request) -> Grid:
     header, notes = locate_header(preview, lines, request)
     if others := [repr(other) for other in sheets if other != name and sheets[other].rows]:
         notes.insert(0, f"This is sheet {name!r}. --sheet chooses another: {listing(others)}.")
-    keys = find_column(request.by, header.names, "--by") if request.by else None
+    named = [key_column(own, header.names)[0] for own in split_names(request.by, header.names)]
+    named += (
+        [header.names[find_column(request.unit, header.names, "--unit")]] if request.unit else []
+    )
+    keys = {header.names.index(name) for name in named}
     _fill_merged_labels(Sheet(rows[header.start :], lines[header.start :], merged), keys)
     if not (columns := list(zip(*rows[header.start :], strict=True))):
         raise InputError(f"{path.name} has a header but no rows.")
@@ -82,13 +87,13 @@ def _sheet(book: Any, name: str, first_line: int) -> Sheet:
     return Sheet([rows[i] for i in wanted.tolist()], wanted + 1, merged)
 
 
-def _fill_merged_labels(sheet: Sheet, keys: int | None) -> None:
+def _fill_merged_labels(sheet: Sheet, keys: set[int]) -> None:
     """Repeat a merged label in each of its rows. A merged amount is one value, and stays so."""
     for (top, j), (bottom, _) in sheet.merged:
         rows = sheet.rows[slice(*sheet.lines.searchsorted([top + 1, bottom + 2]))]
         if not rows or top + 1 < sheet.lines[0] or j >= len(rows[0]):
             continue
-        if j == keys or read_number(_as_text(rows[0][j])) is None:
+        if j in keys or read_number(_as_text(rows[0][j])) is None:
             for row in rows[1:]:
                 row[j] = rows[0][j] if row.count("") < len(row) else ""
 

@@ -1,9 +1,8 @@
-"""The charts of a result. Each draws on the axes that it is given."""
+"""The charts that show how the cleaning worked: its directions and its cuts."""
 
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
 
 import matplotlib as mpl
 import numpy as np
@@ -11,38 +10,21 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from stablemean._default.rule import INVALID_SCORE
-from stablemean._estimators.groups import GroupedResult
 from stablemean._estimators.rounds import Round
-from stablemean._report.summary import Outcome, Summary, group_name, printable
+from stablemean._report.drawing import FLAGGED, KEPT, LEGEND, PLAIN, SIZE, STYLE, Chart, short
+from stablemean._report.summary import Outcome, Summary
+from stablemean._report.words import group_name
 
-KEPT, FLAGGED, PLAIN = "#2166ac", "#d6604d", "#777777"
-MOST_BARS, MOST_ROUNDS, MOST_GROUPS, MOST_COLUMNS = 12, 6, 20, 6
+MOST_BARS, MOST_ROUNDS = 12, 6
 WIDEST = 1e6  # Values further out than this many typical ones are drawn here.
 LINEAR_RANGE = 20  # An axis that spans more typical values than this turns logarithmic.
-SIZE = (5.0, 3.4)
-LEGEND: Any = {"loc": "lower right", "bbox_to_anchor": (1, 1), "ncols": 3, "borderaxespad": 0}
-STYLE: Any = {
-    "text.parse_math": False,  # A dollar sign in a column's name is a dollar sign.
-    "legend.frameon": False,
-    "legend.fontsize": "small",
-    "svg.fonttype": "none",
-    "svg.hashsalt": "stablemean",
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.titlesize": "medium",
-}
 
 
-class Chart(NamedTuple):
-    title: str
-    draw: Callable[[Axes], None]
-
-
-def charts_of(summary: Summary) -> list[Chart]:
+def method_charts(summary: Summary) -> list[Chart]:
     """Choose the charts that this result has something to show in."""
     charts = [Chart("How far the cleaning moved each mean", partial(_shifts, summary))]
     if summary.map:
-        of = "The rows" if summary.map[1] is ... else f"Class {_short(group_name(summary.map[1]))}"
+        of = "The rows" if summary.map[1] is ... else f"Class {short(group_name(summary.map[1]))}"
         charts.append(Chart(f"{of} on the two top directions", partial(_map, summary)))
     drawn = [(i, step) for i, step in enumerate(summary.rounds, 1) if step._profile]
     of_cells = [(i, step) for i, step in drawn if step.cells][:MOST_ROUNDS]  # These share a chart.
@@ -50,16 +32,10 @@ def charts_of(summary: Summary) -> list[Chart]:
         None, [of_cells, *([pair] for pair in drawn if not pair[1].cells)][:MOST_ROUNDS]
     ):
         numbers, steps = zip(*own, strict=True)
-        words = _short("; ".join(step.description for step in steps), 80)
+        words = short("; ".join(step.description for step in steps), 80)
         charts.append(Chart(f"Round {', '.join(map(str, numbers))}: {words}", partial(_cut, steps)))
     if sum(not step._profile for step in summary.rounds) > 1:
         charts.append(Chart("What each round removed", partial(_removals, summary.rounds)))
-    if summary.grouped and not summary.reviewing:
-        moved = np.argsort(-np.abs(summary.shifts).max(axis=0), kind="stable")[:MOST_COLUMNS]
-        for j in np.sort(moved):
-            charts.append(
-                Chart(f"{_short(summary.columns[j])} by group", partial(_groups, summary, j))
-            )
     return charts
 
 
@@ -67,7 +43,7 @@ def overview(outcome: Outcome) -> Figure:
     """Draw all the charts in one pyplot figure."""
     import matplotlib.pyplot as plt
 
-    charts = charts_of(Summary(outcome))
+    charts = method_charts(Summary(outcome))
     across = min(len(charts), 2)
     down = -(-len(charts) // across)
     with mpl.rc_context(STYLE):
@@ -84,7 +60,7 @@ def _shifts(summary: Summary, axes: Axes) -> None:
     axes.axvspan(-1, 1, color="#eeeeee")
     axes.barh(range(len(shown)), shifts, 0.6, color=np.where(np.abs(shifts) > 1, FLAGGED, KEPT))
     axes.axvline(0, color=PLAIN, linewidth=0.8)
-    axes.set_yticks(range(len(shown)), [_short(summary.label(*at)) for at in shown])
+    axes.set_yticks(range(len(shown)), [short(summary.label(*at)) for at in shown])
     axes.set_ylim(len(shown) - 0.4, -0.6)
     axes.set_xlabel("robust minus plain mean, in margins of error")
     _stretch(axes, "x", shifts, 1)
@@ -136,33 +112,6 @@ def _removals(rounds: list[Round], axes: Axes) -> None:
     axes.locator_params("x", integer=True)
 
 
-def _groups(summary: Summary, column: int, axes: Axes) -> None:
-    assert isinstance(summary.whole, GroupedResult)
-    sizes = summary.whole._groups.sizes()
-    shown = np.sort(np.argsort(-sizes, kind="stable")[:MOST_GROUPS])
-    mean, plain, low, high = (
-        summary.figures[f][shown, column] for f in ("mean", "plain_mean", "low", "high")
-    )
-    places = np.arange(len(shown))
-    axes.hlines(places, low, high, color=KEPT)
-    axes.plot(mean, places, "o", color=KEPT, label="robust")
-    left, right = axes.set_xlim(axes.get_xlim())
-    for marker, chosen in [
-        ("<", plain < left),
-        (">", plain > right),
-        ("o", (left <= plain) & (plain <= right)),
-    ]:
-        label = "plain" if marker == "o" else "plain, off the scale"
-        if chosen.any():
-            points = np.clip(plain, left, right)[chosen], places[chosen]
-            axes.plot(*points, marker, c=PLAIN, fillstyle="none", ms=9, clip_on=False, label=label)
-    axes.set_yticks(places, [_short(group_name(summary.keys[g])) for g in shown])
-    axes.set_ylim(len(shown) - 0.4, -0.6)
-    if len(shown) < len(sizes):
-        axes.set_xlabel(f"the {len(shown)} largest of {len(sizes):,} groups")
-    axes.legend(**LEGEND)
-
-
 def _stretch(axes: Axes, name: str, values: np.ndarray, typical: float) -> None:
     """Make an axis logarithmic beyond the typical values, if a few lie far outside them."""
     if np.abs(values).max(initial=0) <= LINEAR_RANGE * typical:
@@ -173,8 +122,3 @@ def _stretch(axes: Axes, name: str, values: np.ndarray, typical: float) -> None:
     axis.get_major_locator().set_params(numticks=6)
     axis.set_major_formatter(lambda value, _: f"{value:g}")
     axes.autoscale_view()
-
-
-def _short(text: str, most: int = 26) -> str:
-    text = printable(text)
-    return text if len(text) <= most else text[: most - 1] + "…"

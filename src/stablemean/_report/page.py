@@ -10,11 +10,17 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.figure import Figure
 
+from stablemean._backends import Rows
 from stablemean._estimators.groups import GroupedResult
 from stablemean._report import tables
-from stablemean._report.charts import SIZE, STYLE, Chart, charts_of
-from stablemean._report.summary import Outcome, Summary, Suspect, printable
+from stablemean._report.answer import answers
+from stablemean._report.charts import method_charts
+from stablemean._report.drawing import STYLE, WIDE, Chart
+from stablemean._report.histograms import histograms
+from stablemean._report.result_charts import result_charts
+from stablemean._report.summary import Outcome, Summary, Suspect
 from stablemean._report.tables import Origin
+from stablemean._report.words import printable
 
 PAGE_ROWS, NOTEBOOK_ROWS = 200, 12
 
@@ -25,9 +31,14 @@ _templates = jinja2.Environment(
 )
 
 
-def report(summary: Summary, origin: Origin, suspects: Sequence[Suspect]) -> str:
-    """Return the whole page."""
-    return _render("page.html", summary, origin, suspects, PAGE_ROWS, charts_of(summary))
+def report(summary: Summary, origin: Origin, suspects: Sequence[Suspect], rows: Rows) -> str:
+    """Return the whole page: the answer, what was cleaned, and how."""
+    charts = {
+        "result": result_charts(summary),
+        "cleaning": histograms(summary, rows, suspects),
+        "method": method_charts(summary),
+    }
+    return _render("page.html", summary, origin, suspects, PAGE_ROWS, charts)
 
 
 def notebook_view(outcome: Outcome) -> str:
@@ -38,7 +49,7 @@ def notebook_view(outcome: Outcome) -> str:
     keys = {i: key for key, rows in members.items() for i in set(worst).intersection(rows)}
     suspects = [Suspect(i, whole.scores[i], whole.outliers[i], group=keys.get(i)) for i in worst]
     origin = Origin("", "row", np.arange(len(whole.scores)), int(whole.outliers.sum()))
-    return _render("body.html", summary, origin, suspects, NOTEBOOK_ROWS, [])
+    return _render("body.html", summary, origin, suspects, NOTEBOOK_ROWS, {})
 
 
 def _render(
@@ -47,16 +58,21 @@ def _render(
     origin: Origin,
     suspects: Sequence[Suspect],
     most: int,
-    charts: list[Chart],
+    charts: dict[str, list[Chart]],
 ) -> str:
-    before = [tables.differences(summary, most), tables.means(summary, most)]
-    after = [tables.groups(summary, most, origin), tables.suspects(summary, suspects, origin)]
+    results = [*tables.differences(summary, most), *tables.pivots(summary, most)]
+    cleaning = [tables.suspects(summary, suspects, origin), tables.groups(summary, most, origin)]
     return _templates.get_template(template).render(
         title=printable(origin.name),
-        verdicts=[summary.verdict, *tables.comparison_verdicts(summary, NOTEBOOK_ROWS)],
-        before=list(filter(None, before)),
-        charts=[(chart.title, _as_image(chart)) for chart in charts],
-        after=list(filter(None, after)),
+        answers=answers(summary),
+        alarms=summary.alarms(),
+        results=[*results, tables.means(summary, most)],
+        verdict=summary.verdict,
+        cleaning=list(filter(None, cleaning)),
+        charts={
+            name: [(own.title, _as_image(own), own.size[0] == WIDE) for own in section]
+            for name, section in charts.items()
+        },
         notes=tables.notes(summary, origin),
     )
 
@@ -65,7 +81,7 @@ def _as_image(chart: Chart) -> str:
     """Draw a chart as a data URL. As an image, it can neither run a script nor share ids."""
     with mpl.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # The browser has its own fonts.
-        figure, file = Figure(figsize=SIZE, layout="constrained"), io.BytesIO()
+        figure, file = Figure(figsize=chart.size, layout="constrained"), io.BytesIO()
         chart.draw(figure.add_subplot())
         figure.savefig(
             file, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Type", "Format"])

@@ -1,6 +1,5 @@
 """One view of a result, a set of groups or a comparison, for every kind of display."""
 
-import re
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,19 +7,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stablemean._arrays import Index, Matrix, ratio
-from stablemean._data import listing
+from stablemean._arrays import Index, Mask, Matrix, ratio
+from stablemean._data import Layout, listing
 from stablemean._default.sketches import Map
 from stablemean._estimators import notes
 from stablemean._estimators.base import BaseResult, Figures
-from stablemean._estimators.compare import Comparison
+from stablemean._estimators.comparison import Comparison
 from stablemean._estimators.groups import GroupedResult
+from stablemean._estimators.parts import stacked
 from stablemean._estimators.rounds import Round, rounds_of
+from stablemean._report.timeline import Pivot, pivot_of
+from stablemean._report.words import Rounding, group_name, printable
 from stablemean._status import Status
 
 Outcome = BaseResult | Comparison
 
-CONTROLS = re.compile(r"[\0-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
+ALARMS = (notes.Topic.UNEVEN_SPLIT, notes.Topic.SEPARATE_GROUP)
 CONCERNS = (Status.REFUTED, Status.BOUND_NOT_MET, Status.BUDGET_SPENT)
 
 
@@ -34,22 +36,6 @@ class Suspect(NamedTuple):
     column: str = ""
     value: float = np.nan
     group: Hashable = None
-
-
-def printable(text: object) -> str:
-    """Spell out the characters that would move a cursor or reorder a line, instead of showing."""
-    return CONTROLS.sub(lambda match: ascii(match[0])[1:-1], str(text))
-
-
-def number(value: float) -> str:
-    """Format a number for reading: six significant digits, and no exponent for everyday sizes."""
-    if np.isnan(value):
-        return "-"
-    return f"{value:,.0f}" if 1e5 <= abs(value) < 1e12 else f"{value:.6g}"
-
-
-def group_name(key: Hashable) -> str:
-    return printable(notes.group_name(key))
 
 
 @dataclass(frozen=True)
@@ -74,8 +60,39 @@ class Summary:
 
     @cached_property
     def columns(self) -> list[str]:
-        layout = self.whole._layout
-        return list(map(str, range(layout.width) if layout.labels is None else layout.labels))
+        """The names of the means, which in a comparison are its metrics."""
+        return _names(self.outcome._layout)
+
+    @cached_property
+    def data_columns(self) -> list[str]:
+        return _names(self.whole._layout)
+
+    @cached_property
+    def is_rate(self) -> Mask:
+        """Whether each mean is that of zeros and ones, of which both occur."""
+        if self.comparison is not None:
+            return self.comparison._findings.is_rate
+        shape = stacked(self.whole._parts, lambda own: own.uncertainty.shapes.kept)
+        is_rate = ((shape.trials > 0) | np.isnan(shape.mean)).all(axis=0)
+        return np.asarray(is_rate & (shape.mean > 0).any(axis=0) & (shape.mean < 1).any(axis=0))
+
+    def rounding(self, group: int, column: int, limits: str = "") -> Rounding:
+        """Return how to format a mean, by its interval or by the one with this prefix."""
+        low, high = (self.figures[limits + end][group, column] for end in ("low", "high"))
+        return Rounding(low, high, "%" if self.is_rate[column] else "")
+
+    def usual_rounding(self, column: int) -> Rounding:
+        """Return how to format all of a column's means alike: by the median of its intervals."""
+        widths = self.figures["high"][:, column] - self.figures["low"][:, column]
+        return self.rounding(int(np.argsort(widths)[np.isfinite(widths).sum() // 2]), column)
+
+    @cached_property
+    def pivot(self) -> Pivot | None:
+        return pivot_of(self.keys, self.whole._key_names) if self.grouped else None
+
+    def leading_columns(self, most: int) -> list[int]:
+        """Return the columns that moved most, or else the first, in table order."""
+        return sorted(np.argsort(-np.abs(self.shifts).max(axis=0), kind="stable")[:most].tolist())
 
     @cached_property
     def figures(self) -> Figures:
@@ -133,9 +150,17 @@ class Summary:
         moved = listing([self.label(*divmod(int(flat), len(self.columns))) for flat in order])
         return f"{head}. Moved by more than the margin of error: {moved}."
 
+    def alarms(self) -> list[str]:
+        """Word the notes that could overturn the answer."""
+        return [printable(own.text()) for own in self.outcome._notes if own.topic in ALARMS]
+
     def notes(self, name_row: Callable[[int], str]) -> list[str]:
-        """Word the notes, but for the one on missing cells, which the table of means counts."""
-        own = [note for note in self.whole._notes if note.topic is not notes.Topic.MISSING_CELLS]
+        """Word the other notes, but for that on missing cells, which the table of means counts."""
+        own = [
+            note
+            for note in self.outcome._notes
+            if note.topic not in (*ALARMS, notes.Topic.MISSING_CELLS)
+        ]
         ends = {
             part.estimate.weighing.status for part in self.whole._parts if part.estimate.weighing
         }
@@ -177,3 +202,7 @@ class Summary:
     def reviewing(self) -> bool:
         """Whether these are classes of vectors, whose worst rows always deserve a look."""
         return isinstance(self.whole, GroupedResult) and self.whole._are_classes
+
+
+def _names(layout: Layout) -> list[str]:
+    return list(map(str, range(layout.width) if layout.labels is None else layout.labels))

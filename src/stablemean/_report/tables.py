@@ -1,16 +1,19 @@
 """The tables that the terminal and the page both show, as text."""
 
-import math
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple
 
-from stablemean._arrays import Index
-from stablemean._data import listing, unwrap
-from stablemean._estimators.groups import GroupedResult
-from stablemean._report.summary import Summary, Suspect, group_name, number, printable
+import numpy as np
 
-SKIPPED_SHOWN = 12
+from stablemean._arrays import Index
+from stablemean._data import listing
+from stablemean._estimators.groups import GroupedResult
+from stablemean._report import readout
+from stablemean._report.summary import Summary, Suspect
+from stablemean._report.words import group_name, number, printable
+
+SKIPPED_SHOWN, PIVOTS, PIVOT_WIDTH = 12, 4, 12
 
 
 class Origin(NamedTuple):
@@ -32,78 +35,75 @@ class TextTable(NamedTuple):
     rows: list[list[str]]
     labels: int
     omitted: str = ""  # What did not fit.
+    legend: str = ""
 
 
 def means(summary: Summary, most: int) -> TextTable:
-    f, shown = summary.figures, summary.shown(most)
-    rows = [
-        [
-            *_names(summary, *at),
-            number(f["mean"][at]),
-            _span(f["low"][at], f["high"][at]),
-            number(f["plain_mean"][at]),
-            f"{f['missing'][at]:,}",
-        ]
-        for at in shown
-    ]
-    head = [
-        *_head(summary),
-        "robust mean",
-        f"{100 * summary.level:g}% interval",
-        "plain mean",
-        "missing",
-    ]
+    f, shown, rows = summary.figures, summary.shown(most), []
+    has_tail = any(np.isfinite(f["tail_low"][at]) for at in shown)
+    for at in shown:
+        show = summary.rounding(*at)
+        tail = [summary.rounding(*at, "tail_").span()] if has_tail else []
+        figures = [show(f["mean"][at]), show.span(), *tail, show(f["plain_mean"][at])]
+        rows.append([*_names(summary, *at), *figures, f"{f['missing'][at]:,}"])
+    intervals = [f"{100 * summary.level:g}% interval", *(["if a real tail"] if has_tail else [])]
+    head = [*_head(summary), "robust mean", *intervals, "plain mean", "missing"]
     total = summary.shifts.size
     omitted = f"These {len(shown)} of {total:,} means moved most." if len(shown) < total else ""
     return TextTable("Means", head, rows, len(_head(summary)), omitted)
 
 
-def differences(summary: Summary, most: int) -> TextTable | None:
-    if summary.comparison is None:
-        return None
-    f, baseline = summary.figures, summary.comparison.baseline
-    cells = [
-        (g, j)
-        for g, key in enumerate(summary.keys)
-        if key != baseline
-        for j in range(len(summary.columns))
-    ]
-    clear = (f["difference_low"] > 0) | (f["difference_high"] < 0)
-    shown = sorted(
-        sorted(cells, key=lambda at: not (clear[at] or f["rests_on_removed"][at]))[:most]
+def differences(summary: Summary, most: int) -> list[TextTable]:
+    """Return the differences, and the same without cleaning where that changed any."""
+    if (comparison := summary.comparison) is None:
+        return []
+    found, shown = comparison._findings, readout.readings(comparison, range(len(comparison)), most)
+    total = found.robust.contrast.p_value.size
+    omitted = f"These {len(shown)} of {total:,} are the clearest." if len(shown) < total else ""
+    marks = "* is clear, allowing for the number of comparisons."
+    title = f"Differences from {group_name(comparison.baseline)}"
+    robust = TextTable(
+        title,
+        *readout.table(shown),
+        2,
+        omitted,
+        marks if any(own.is_clear for own in shown) else "",
     )
-    rows = [
-        [
-            *_names(summary, *at),
-            number(f["difference"][at]),
-            _span(f["difference_low"][at], f["difference_high"][at]),
-            number(f["plain_difference"][at]),
-            _span(f["plain_difference_low"][at], f["plain_difference_high"][at]),
-        ]
-        for at in shown
-    ]
-    head = [*_head(summary), "difference", "interval", "plain difference", "plain interval"]
+
+    plain, rows = found.plain.contrast, []
+    for own in shown:
+        at, show = (own.place, own.metric), own.rounding((plain.low, plain.high))
+        if show(plain.difference[at]) != show(found.robust.contrast.difference[at]):
+            rows.append([own.group, own.name, show(plain.difference[at]), show.span()])
+    head = ["group", "metric", "plain difference", "plain interval"]
+    return [robust, TextTable("Differences without cleaning", head, rows, 2)] if rows else [robust]
+
+
+def pivots(summary: Summary, most: int) -> list[TextTable]:
+    """With two keys, lay out each leading column's means by both."""
+    pivot, found = summary.pivot, []
+    if pivot is None or not pivot.name or summary.reviewing:
+        return []
+    shown = (
+        pivot.groups[-most:, :PIVOT_WIDTH]
+        if pivot.days is not None
+        else pivot.groups[:most, :PIVOT_WIDTH]
+    )
+    down = pivot.down[-most:] if pivot.days is not None else pivot.down[:most]
+    head = [printable(pivot.name), *map(group_name, pivot.across[:PIVOT_WIDTH])]
     omitted = (
-        f"{len(shown)} of {len(cells):,} are shown, the clear ones first."
-        if len(shown) < len(cells)
+        "{:,} by {:,} groups do not all fit.".format(*pivot.groups.shape)
+        if shown.size < pivot.groups.size
         else ""
     )
-    return TextTable(f"Differences from {group_name(baseline)}", head, rows, 2, omitted)
-
-
-def comparison_verdicts(summary: Summary, most: int) -> list[str]:
-    """Return a sentence on each group, with the rows removed from each side."""
-    if summary.comparison is None:
-        return []
-    found = sorted(
-        summary.comparison.items(), key=lambda item: not unwrap(item[1].significant).any()
-    )
-    against = group_name(summary.comparison.baseline)
-    return [
-        f"{group_name(key)} against {against} (rows removed: {len(d.removed):,} and "
-        f"{len(d.baseline_removed):,}). {printable(d.verdict)}"
-        for key, d in found[:most]
-    ]
+    for j in summary.leading_columns(PIVOTS):
+        mean, show = summary.figures["mean"][:, j], summary.usual_rounding(j)
+        rows = [
+            [group_name(key), *("" if g < 0 else show(mean[g]) for g in own)]
+            for key, own in zip(down, shown, strict=True)
+        ]
+        found.append(TextTable(f"Mean {printable(summary.columns[j])}", head, rows, 1, omitted))
+    return found
 
 
 def groups(summary: Summary, most: int, origin: Origin) -> TextTable | None:
@@ -111,12 +111,13 @@ def groups(summary: Summary, most: int, origin: Origin) -> TextTable | None:
     whole = summary.whole
     if not isinstance(whole, GroupedResult):
         return None
-    by_trouble = sorted(whole, key=lambda key: -whole.scores[whole.rows[key]].max())[:most]
-    rows, review = [], whole.review_by_group() if summary.reviewing else {}
-    for key in (key for key in whole if key in by_trouble):
-        rows.append(
-            [group_name(key), f"{len(whole.rows[key]):,}", f"{whole[key].outliers.sum():,}"]
-        )
+    worst = np.zeros(len(whole))
+    np.maximum.at(worst, whole._groups.of_row, whole.scores)
+    rows, sizes = [], whole._groups.sizes()
+    review = whole.review_by_group() if summary.reviewing else {}
+    for g in np.sort(np.argsort(-worst, kind="stable")[:most]):
+        key = summary.keys[g]
+        rows.append([group_name(key), f"{sizes[g]:,}", f"{len(whole._flagged[g]):,}"])
         if review:
             rows[-1].append(", ".join(str(origin.places[i]) for i in review[key]))
     head = ["group", "rows", "flagged", *[f"worst {origin.place}s"] * summary.reviewing]
@@ -173,11 +174,3 @@ def _names(summary: Summary, group: int, column: int) -> list[str]:
     return [group_name(summary.keys[group])] * summary.grouped + [
         printable(summary.columns[column])
     ]
-
-
-def _span(low: float, high: float) -> str:
-    """Format an interval to three digits of its width."""
-    if not math.isfinite(high - low):
-        return "-"
-    places = 2 - math.floor(math.log10(high - low)) if high > low else 300
-    return f"{number(round(float(low), places))} to {number(round(float(high), places))}"

@@ -56,6 +56,9 @@ class Moments:
         pairs = zip(self._arrays(), other._arrays(), strict=True)
         return Moments(*(np.add(own, more, dtype=np.float64) for own, more in pairs))
 
+    def __mul__(self, factor: float) -> "Moments":
+        return Moments(*(np.multiply(own, factor, dtype=np.float64) for own in self._arrays()))
+
     def __neg__(self) -> "Moments":
         return Moments(*(-array for array in self._arrays()))
 
