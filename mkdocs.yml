@@ -22,7 +22,8 @@ validation:
 nav:
   - First run: index.md
   - Guides:
-      - Tables and A/B tests: guides/tables.md
+      - Tables: guides/tables.md
+      - A/B tests: guides/experiments.md
       - Screening embeddings: guides/embeddings.md
       - Federated averaging: guides/federated.md
       - The papers' algorithms: guides/research.md
