@@ -1,179 +1,125 @@
-"""Federated training under attack, beside Flower's own strategies.
+"""Federated training under attack, beside the state of the art.
 
-python benchmarks/federated.py            # accuracy on handwritten digits, then speed
-python benchmarks/federated.py --clip 1 1.5 3 0     # our strategy alone; 0 is no clipping
+python benchmarks/federated.py          # on the seeds that are reported
+python benchmarks/federated.py 0 1 2 3  # on those by which the constants were chosen
 """
 
-import argparse
 import logging
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
+from itertools import product
 
 import numpy as np
-from flwr.app import ArrayRecord, ConfigRecord, Message, Metadata, MetricRecord, RecordDict
-from flwr.serverapp.strategy import FedAvg, FedMedian, FedTrimmedAvg, MultiKrum
-from sklearn.datasets import load_digits
+from federated_attacks import ATTACKS, Round, squared_distances
+from federated_tasks import TASKS, Task, images
 from threadpoolctl import threadpool_limits
-from timing import peak_bytes, print_table, seconds
+from timing import print_table
 
-from stablemean.flower import StableMean
+from stablemean import aggregate_updates
 
-CLIENTS, HOSTILE, ROUNDS, SEEDS = 25, 5, 40, 3
-HIDDEN, LOCAL_STEPS, LEARNING_RATE = 32, 5, 0.3
-SHAPES = [(64, HIDDEN), (HIDDEN,), (HIDDEN, 10), (10,)]
-SPLITS = {"even": None, "uneven": 0.1}  # The concentration of a Dirichlet split by label.
+SEEDS = range(100, 106)
 
-STRATEGIES: dict[str, Callable[[], FedAvg]] = {
-    "StableMean": StableMean,
-    "FedAvg": FedAvg,
-    "FedMedian": FedMedian,
-    "FedTrimmedAvg": partial(FedTrimmedAvg, beta=HOSTILE / CLIENTS),
-    "MultiKrum": partial(
-        MultiKrum, num_malicious_nodes=HOSTILE, num_nodes_to_select=CLIENTS - HOSTILE
-    ),
+#: Maps the task, its model, and the clients' updates and counts to the server's step.
+Rule = Callable[[Task, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+
+
+def ours(task, model, updates, counts):
+    sent = [task.layers(own) for own in model + updates]
+    mean = aggregate_updates(sent, counts, task.layers(model)).mean
+    return np.concatenate([layer.ravel() for layer in mean]) - model
+
+
+def fedavg(task, model, updates, counts):
+    return counts / counts.sum() @ updates
+
+
+def median(task, model, updates, counts):
+    return np.median(updates, axis=0)
+
+
+def mixing(task, model, updates, counts):
+    """Nearest-neighbour mixing, and then a trimmed mean (Allouah et al., 2023)."""
+    n, f = len(updates), task.hostile
+    is_near = squared_distances(updates, updates).argsort(axis=1).argsort(axis=1) < n - f
+    mixed = is_near.astype(updates.dtype) @ updates / (n - f)
+    return np.sort(mixed.T, axis=1)[:, f : n - f].mean(axis=1)
+
+
+def caf(task, model, updates, counts):
+    """The covariance-bound agnostic filter (Allouah et al., 2025), with exact eigenvectors."""
+    n, offsets = len(updates), (updates - updates.mean(axis=0)).astype(float)
+    gram, weights, steps = offsets @ offsets.T, np.ones(n), []
+    while weights.sum() > n - 2 * task.hostile:
+        shares = weights / weights.sum()
+        centring = np.eye(n) - shares
+        centred, roots = centring @ gram @ centring.T, np.sqrt(shares)
+        values, vectors = np.linalg.eigh(roots[:, None] * centred * roots)
+        steps.append((values[-1], shares))
+        scores = np.square(centred @ (roots * vectors[:, -1])) * (weights > 0)
+        weights = weights * (1 - scores / scores.max())
+    return min(steps, key=lambda step: step[0])[1] @ updates
+
+
+RULES: dict[str, Rule] = {
+    "Ours": ours,
+    "Exact CAF": caf,
+    "Mixing": mixing,
+    "Median": median,
+    "FedAvg": fedavg,
 }
 
-# Each maps the hostile clients' true updates, the honest ones and a strength to what is sent.
-ATTACKS = {
-    "none": (lambda own, honest, s, rng: own, [0]),
-    "flipped signs": (lambda own, honest, s, rng: -s * own, [1, 10]),
-    "noise": (
-        lambda own, honest, s, rng: own + s * honest.std() * rng.standard_normal(own.shape),
-        [1, 100],
-    ),
-    "scaled": (lambda own, honest, s, rng: s * own, [3, 100]),
-    "a little is enough": (lambda own, honest, s, rng: honest.mean(0) - s * honest.std(0), [1, 20]),
-    "inner product": (lambda own, honest, s, rng: -s * honest.mean(0), [1, 10]),
-}
 
+def one_round(task: Task, rule: Rule, attack: str, model, data, rng) -> np.ndarray:
+    updates, f = np.array([task.train(model, X, y, rng) for X, y in data]), task.hostile
+    counts = np.array([len(y) for _, y in data])
+    if attack == "false counts":
+        counts[:f] = 10 * counts.max()
 
-def layers(flat: np.ndarray) -> list[np.ndarray]:
-    parts = np.split(flat, np.cumsum([np.prod(shape) for shape in SHAPES])[:-1])
-    return [part.reshape(shape) for part, shape in zip(parts, SHAPES, strict=True)]
+    def aggregate(sent: np.ndarray) -> np.ndarray:
+        every = updates.copy()
+        every[:f] = task.made_valid(model + sent) - model
+        return rule(task, model, every, counts).astype(model.dtype)
 
-
-def train(model: np.ndarray, X: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Take a few gradient steps on a one-hidden-layer network, and return the update."""
-    local = model.copy()
-    first, first_bias, second, second_bias = own = layers(local)
-    for _ in range(LOCAL_STEPS):
-        hidden = np.maximum(X @ first + first_bias, 0)
-        logits = hidden @ second + second_bias
-        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-        error = (odds / odds.sum(axis=1, keepdims=True) - np.eye(10)[y]) / len(y)
-        back = error @ second.T * (hidden > 0)
-        for layer, gradient in zip(
-            own, [X.T @ back, back.sum(0), hidden.T @ error, error.sum(0)], strict=True
-        ):
-            layer -= LEARNING_RATE * gradient
-    return local - model
-
-
-def deal(y: np.ndarray, concentration: float | None, rng: np.random.Generator) -> list[np.ndarray]:
-    """Deal the rows to the clients, each of which gets at least one."""
-    owner = np.arange(len(y)) % CLIENTS
-    if concentration:
-        shares = rng.dirichlet(np.full(CLIENTS, concentration), 10)
-        owner[CLIENTS:] = [rng.choice(CLIENTS, p=shares[label]) for label in y[CLIENTS:]]
-    return [np.flatnonzero(owner == client) for client in range(CLIENTS)]
-
-
-def reply(node: int, arrays: list | dict, count: int) -> Message:
-    content = RecordDict(
-        {"arrays": ArrayRecord(arrays), "metrics": MetricRecord({"num-examples": count})}
-    )
-    return Message(content, metadata=Metadata(1, str(node), node, 0, "", "", 0, 3600, "train"))
-
-
-def start_round(strategy: FedAvg, arrays: list[np.ndarray]) -> None:
-    """Show the strategy the global model. With no share of nodes to train, it needs no grid."""
-    strategy.fraction_train = 0.0
-    strategy.configure_train(1, ArrayRecord(arrays), ConfigRecord(), None)
+    sent = ATTACKS[attack](Round(updates[:f], updates[f:], aggregate, rng))
+    return task.made_valid(model + aggregate(sent))
 
 
 @np.errstate(all="ignore")  # A broken model overflows.
-@threadpool_limits.wrap(limits=1)
-def accuracy(job: tuple[Callable[[], FedAvg], str, str, float, int]) -> float:
-    make, split, attack, strength, seed = job
-    rng, strategy = np.random.default_rng(seed), make()
-    X, y = load_digits(return_X_y=True)
-    order = rng.permutation(len(y))
-    X, y, held_out = X[order] / 16, y[order], slice(1400, None)
-    owned = deal(y[:1400], SPLITS[split], rng)
-    model = 0.1 * rng.standard_normal(sum(np.prod(shape) for shape in SHAPES))
-    for _ in range(ROUNDS):
-        updates = np.array([train(model, X[rows], y[rows]) for rows in owned])
-        updates[:HOSTILE] = ATTACKS[attack][0](updates[:HOSTILE], updates[HOSTILE:], strength, rng)
-        start_round(strategy, layers(model))
-        replies = [reply(i, layers(model + u), len(owned[i])) for i, u in enumerate(updates)]
-        arrays, _ = strategy.aggregate_train(1, replies)
-        model = np.concatenate([layer.ravel() for layer in arrays.to_numpy_ndarrays()])
-    first, first_bias, second, second_bias = layers(model)
-    logits = np.maximum(X[held_out] @ first + first_bias, 0) @ second + second_bias
-    return 100 * np.mean(logits.argmax(axis=1) == y[held_out])
-
-
-def accuracy_tables(strategies: dict[str, Callable[[], FedAvg]]) -> None:
-    cases = [(name, s) for name, (_, strengths) in ATTACKS.items() for s in strengths]
-    for split in SPLITS:
-        jobs = [
-            (m, split, *c, seed)
-            for c in cases
-            for m in strategies.values()
-            for seed in range(SEEDS)
-        ]
-        with ProcessPoolExecutor() as pool:
-            table = np.reshape(list(pool.map(accuracy, jobs)), (len(cases), -1, SEEDS)).mean(axis=2)
-        names = [f"{name} x {s}" if s else name for name, s in cases] + ["**worst**"]
-        print_table(
-            [
-                {f"Attack, {split} split": name}
-                | {s: f"{a:.1f}" for s, a in zip(strategies, row, strict=True)}
-                for name, row in zip(names, [*table, table.min(axis=0)], strict=True)
-            ]
-        )
-
-
-def speed_table(clients: int = 50, size: int = 1_000_000) -> None:
-    rng = np.random.default_rng(0)
-    model = np.split(rng.standard_normal(size, dtype=np.float32), 10)
-    shifts = np.float32(0.02) * (np.arange(clients) < clients // 10)
-    sent = [
-        ArrayRecord([w + shift + 0.01 * rng.standard_normal(len(w), dtype="f4") for w in model])
-        for shift in shifts
+def accuracy(job: tuple[Task, str, Rule, int]) -> float:
+    task, attack, rule, seed = job
+    rng, (X, y) = np.random.default_rng(seed), images(task.data)
+    owned, held_out = task.deal(rng)
+    flipped = task.hostile * (attack == "label flipping")
+    data = [
+        (X[rows], y.max() - y[rows] if i < flipped else y[rows]) for i, rows in enumerate(owned)
     ]
+    model = task.first_model(rng)
+    for _ in range(task.rounds):
+        model = one_round(task, rule, attack, model, data, rng)
+        if not np.abs(model).max() < 1e6:
+            break
+    return task.accuracy(model, X[held_out], y[held_out])
 
-    def aggregate(strategy: FedAvg) -> None:
-        # FedMedian empties the records that it is given, so each call gets its own.
-        replies = [reply(i, dict(record), 100) for i, record in enumerate(sent)]
-        strategy.aggregate_train(1, replies)
 
-    records = []
-    for name in ("FedMedian", "FedAvg", "StableMean"):
-        start_round(strategy := STRATEGIES[name](), model)
-        call = partial(aggregate, strategy)
-        records.append((name, seconds(call), peak_bytes(call) / (4 * clients * size)))
-    print_table(
-        [
-            {
-                f"{clients} x {size:,}": name,
-                "Time": f"{t * 1e3:.0f} ms",
-                "Faster than FedMedian": f"{records[0][1] / t:.1f}x",
-                "Extra memory, in stacked copies": f"{memory:.2f}",
-            }
-            for name, t, memory in records
-        ]
-    )
+def accuracies(task: Task, attacks: Iterable[str], rules: Iterable[Rule], seeds) -> np.ndarray:
+    """Return the mean accuracy for each attack and then each rule, in one flat array."""
+    images(task.data)
+    with threadpool_limits(1), ProcessPoolExecutor() as pool:
+        found = list(pool.map(accuracy, product([task], attacks, rules, seeds)))
+    return np.reshape(found, (-1, len(seeds))).mean(axis=1)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--clip", type=float, nargs="+")
-    clips = parser.parse_args().clip
     logging.disable(logging.WARNING)
-    if clips:
-        accuracy_tables({f"clip={c or None}": partial(StableMean, clip=c or None) for c in clips})
-    else:
-        accuracy_tables(STRATEGIES)
-        speed_table()
+    seeds = list(map(int, sys.argv[1:])) or SEEDS
+    for name, task in TASKS.items():
+        table = accuracies(task, ATTACKS, RULES.values(), seeds).reshape(len(ATTACKS), -1)
+        rows = dict(zip(ATTACKS, table, strict=True))
+        rows |= {"**mean of the attacks**": table[1:].mean(axis=0), "**worst**": table.min(axis=0)}
+        print_table(
+            [
+                {name: attack} | {rule: f"{a:.1f}" for rule, a in zip(RULES, row, strict=True)}
+                for attack, row in rows.items()
+            ]
+        )

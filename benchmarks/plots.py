@@ -86,36 +86,51 @@ def confidence():
     return figure
 
 
+def worst_error(job):
+    """Move a share of the rows to one point, around the distance that just passes the stop."""
+    share, known = job
+    n, d, order = 1_000_000, 2, known.get("moments", 2)
+    clean = heavy_tailed(n, d, "gaussian", rng=1).X
+    if order != "gaussian":  # A far part holds as much of the moment as its bound allows.
+        spike = ((np.arange(n) < share * n) - share) * (0.5 / share) ** (1 / order)
+        clean[:, 0] = np.sqrt(1 - spike.var()) * clean[:, 0] + spike
+    clean = clean[np.argsort(-clean[:, 0])]  # So that the attack replaces the other side.
+
+    def attacked(distance):
+        X = clean.copy()
+        X[: int(share * n)] = -distance, 0
+        result = robust_mean(X, method="filter", contamination=share, sigma=1, **known)
+        error = np.linalg.norm(result.mean - clean.mean(axis=0))
+        return error, result.certificate().bound, bool(result.rounds)
+
+    near, far, found = 0, 4 / share**0.5, []
+    with threadpool_limits(1):
+        for _ in range(8):
+            found.append(attacked((near + far) / 2))
+            near, far = (near, (near + far) / 2) if found[-1][2] else ((near + far) / 2, far)
+        found += [attacked(factor * far) for factor in (1.3, 2, 10)]
+    return max(found)[:2]
+
+
 def contamination():
-    """Each share gets the distribution that is worst for it: its far part is what gets replaced."""
-    shares, (n, d) = np.array([0.005, 0.01, 0.02, 0.04, 0.08, 0.15, 0.25, 0.35, 0.45]), (100_000, 5)
-    figure, panels = plt.subplots(1, 2, figsize=(10, 4), sharey=True)
-    for axes, (title, k) in zip(
-        panels, [("bounded variance", 2), ("bounded fourth moment", 4)], strict=True
-    ):
-        estimators = BASELINES | {
-            "universal filter": lambda X, share: universal(X, share, prefilter=False)
+    shares = np.geomspace(0.001, 0.2, 8).round(4)
+    cases = {
+        "moments=2": ({}, 1 / 2),
+        "moments=4": ({"moments": 4, "moment_bound": 1.5}, 3 / 4),
+        'moments="gaussian"': ({"moments": "gaussian"}, 0.87),
+    }
+    figure, panels = plt.subplots(1, 3, figsize=(11, 3.6), sharey=True)
+    for axes, (title, (known, exponent)) in zip(panels, cases.items(), strict=True):
+        with ProcessPoolExecutor() as pool:
+            errors, bounds = np.array(list(pool.map(worst_error, [(s, known) for s in shares]))).T
+        slope = np.polyfit(np.log(shares), np.log(errors), 1)[0]
+        print(f"{title}: exponent {slope:.2f} for {exponent}; errors {errors.round(4)}")
+        print(f"  the largest error over bound is {(errors / bounds).max():.2f}")
+        curves = {
+            "worst error": errors,
+            "its certificate": bounds,
+            f"eps^{exponent}": shares**exponent,
         }
-        curves = {name: [] for name in estimators}
-        for share in shares:
-            clean = heavy_tailed(n, d, "gaussian")
-            far = np.arange(n) < share * n
-            spike = (
-                (far - share) * (0.5 * share) ** (-1 / k) / 2 ** (2 / k)
-            )  # Its k-th moment is at most 1/2.
-            clean.X[:, 0] = np.sqrt(1 - spike.var()) * clean.X[:, 0] + spike
-            attacks = []
-            for distance in (1, 2, 1 / np.sqrt(share), 100):
-                attacks.append(clean.X.copy())
-                attacks[-1][far] = -distance * np.eye(d)[0]
-            for name, f in estimators.items():
-                curves[name].append(
-                    max(np.linalg.norm(f(X, share) - clean.X.mean(axis=0)) for X in attacks)
-                )
-        small = shares < 0.1
-        slope = np.polyfit(np.log(shares[small]), np.log(curves["universal filter"])[small], 1)[0]
-        print(f"{title}: fitted exponent {slope:.2f}, theory {1 - 1 / k:.2f}")
-        curves[f"rate, exponent {1 - 1 / k:.2f}"] = shares ** (1 - 1 / k)
         draw(
             axes,
             shares,
@@ -123,7 +138,6 @@ def contamination():
             xlabel="contamination",
             title=f"{title}: fitted exponent {slope:.2f}",
         )
-    panels[0].set_ylabel("worst error of four attacks")
     return figure
 
 

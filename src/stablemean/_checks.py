@@ -1,10 +1,12 @@
 """Checks of arguments, whose errors name the cause and the way out."""
 
+import hashlib
 import math
 from numbers import Integral, Real
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stablemean._errors import InputError
 
@@ -63,3 +65,11 @@ def generator(rng: Seed) -> np.random.Generator:
         raise InputError(
             f"rng must be a non-negative integer or a numpy Generator, got {rng!r}."
         ) from None
+
+
+def generator_from(*arrays: NDArray[Any]) -> np.random.Generator:
+    """Return a source of randomness that every bit of these arrays decides."""
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(np.ascontiguousarray(array).data)
+    return np.random.default_rng(int.from_bytes(digest.digest()))

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from stablemean import robust_mean_by
+from stablemean import robust_mean, robust_mean_by
 from stablemean._backends.dask import DaskRows
 from stablemean._backends.parquet import ParquetRows
 from stablemean._data import arrays, files
@@ -59,3 +59,12 @@ def test_a_column_that_a_file_lacks_is_named(tmp_path):
     path = as_parquet(pd.DataFrame({"a": [1.0, 2.0], "shop": [1, 2]}), tmp_path)
     with pytest.raises(ValueError, match="'store'"):
         robust_mean_by(path, "store")
+
+
+def test_a_grouped_dask_frame_is_explained_by_its_own_columns(rng):
+    table = pd.DataFrame(rng.normal(size=(600, 3)), columns=list("abc")).assign(
+        key=np.arange(600) // 2
+    )
+    table.loc[0, "b"] = 1e9
+    lazy = dd.from_pandas(table, npartitions=3).groupby("key").sum(split_out=2)
+    assert robust_mean(lazy.compute()[["c", "b"]]).explain(lazy, range(300)).values.max() > 1e8

@@ -152,3 +152,20 @@ def test_a_mistaken_option_is_named(options, message, orders, saved, command):
     result = command(saved(orders.sort_values("arm")), *options)
     assert result.exit_code == 1
     assert message in result.stderr
+
+
+def test_an_identifier_that_is_no_sure_unit_is_pointed_out(orders, saved, command, means):
+    table = orders[["arm", "revenue"]].assign(
+        clinic=np.where(orders.userid % 2, "n", "s"), id=orders.userid // 2
+    )
+    assert "'id' repeats, but across the arms" in command(saved(table), *COMPARE).stdout
+    assert "there are 200 units" in command(saved(table), "--unit", "clinic,id").stdout
+
+
+def test_a_pivot_rounds_no_small_group_away(saved, command, rng):
+    kind = np.repeat(["large", "larger", "small"], 40)
+    table = pd.DataFrame(
+        {"kind": kind, "half": np.arange(120) % 2, "x": rng.normal(4.7, 0.01, 120)}
+    )
+    table["x"] *= np.where(kind == "small", 1, 1e5)
+    assert " 4.70" in command(saved(table), "--by", "kind,half").stdout.split("Means")[0]

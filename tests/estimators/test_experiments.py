@@ -287,8 +287,8 @@ def test_counts_are_the_rows_written_out(keywords, rng):
 
 
 def test_a_common_value_is_no_outlier_in_a_table_of_counts():
-    values, counts = [9, 10, 11, 12, 13, 14, 1000], np.array([5, 9, 20, 9, 5, 3, 49]) * 10**8
-    with pytest.warns(UserWarning, match="1 of the rows, 49%"):
+    values, counts = [9, 10, 11, 12, 13, 14, 1000], np.array([5, 9, 20, 9, 5, 3, 34]) * 10**8
+    with pytest.warns(UserWarning, match="1 of the rows, 40%"):
         result = robust_mean(values, frequency_weight=counts)
     assert result.mean == pytest.approx(np.average(values, weights=counts))
 
@@ -365,3 +365,27 @@ def test_float_takes_one_column():
 def test_a_mistaken_design_is_named(users, keywords, message):
     with pytest.raises(InputError, match=message):
         compare_means(users, "variant", baseline=0, **keywords)
+
+
+def test_arms_drawn_from_the_same_seed_are_sampled_like_any():
+    arms = (rng := np.random.default_rng(0)).integers(0, 2, 2000)
+    found = compare_means(rng.normal(size=(2000, 40)), arms, baseline=0, rng=0)
+    assert found[1].p_value > 0.001
+
+
+def test_what_cannot_be_compared_is_said():
+    arm, shop = ["a", "a", "a", "b", "c", "c", None, "c"], list("xxxxxxxy")
+    table = pd.DataFrame({"arm": arm, "shop": shop, "value": np.arange(8.0)})
+    found = compare_means(table, ["arm", "shop"], baseline="a")
+    assert list(found) == [("b", "x"), ("c", "x")]
+    assert found["b", "x"].verdict == "Too few values to compare."
+    assert "of a baseline: c / y, (blank) / x." in repr(found)
+
+
+def test_an_adjusted_proportion_keeps_its_score_interval(rng):
+    table = pd.DataFrame({"arm": np.arange(1000) < 60, "before": rng.normal(size=1000)})
+    table["got"] = table.arm | (rng.random(1000) < 0.5)
+    frame = compare_means(table, "arm", baseline=False, covariates={"got": "before"}).to_frame()
+    assert frame.low[1] == pytest.approx(
+        stats.binomtest(60, 60).proportion_ci(method="wilson").low, abs=0.01
+    )

@@ -1,16 +1,12 @@
-"""`aggregate_updates`, and the Flower strategy through Flower's own messages."""
+"""`aggregate_updates`."""
 
 import logging
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from flwr.app import Array, ArrayRecord, ConfigRecord, Error, Message, MetricRecord, RecordDict
-from flwr.supercore.task_identity import TaskIdentity
 from numpy.testing import assert_allclose, assert_array_equal
 
 from stablemean import aggregate_updates
-from stablemean.flower import StableMean
 
 
 def clients(rng, n, centre=1.0, size=0.01, dtype="f8"):
@@ -116,7 +112,7 @@ def test_one_of_two_clients_cannot_overflow_the_clipping(rng):
 
 def test_lying_about_the_count_gains_a_bounded_amount(rng):
     updates = clients(rng, 10)
-    assert aggregate_updates(updates, [1e9] + [100] * 9).weights[0] == pytest.approx(4 / 13)
+    assert aggregate_updates(updates, [1e9] + [100] * 9).weights[0] == pytest.approx(2 / 11)
     updates[0]["w"] += 1
     assert_allclose(aggregate_updates(updates, [1e9] + [100] * 9).mean["w"], average(updates[1:]))
 
@@ -163,68 +159,68 @@ def test_torch_state_dicts_come_back_as_they_went_in():
     assert not models[0].load_state_dict(mean).missing_keys
 
 
-def record(layers):
-    return ArrayRecord({key: Array(layer) for key, layer in layers.items()})
+@pytest.mark.parametrize("liars", [4, 6])
+def test_no_hostile_share_buys_half_of_the_weight(liars, rng):
+    result = aggregate_updates(clients(rng, 20), [800] * liars + [200] * (20 - liars))
+    assert result.weights[:liars].sum() <= 2 * liars / (20 + liars) + 1e-9
+    assert result.capped.tolist() == [True] * liars + [False] * (20 - liars)
+    uneven = aggregate_updates(clients(rng, 20), [1e9] * liars + [200] * 7 + [1] * (13 - liars))
+    assert np.sort(uneven.weights)[-6:].sum() < 0.5
 
 
-def content(layers, **metrics):
-    metrics = {key.replace("_", "-"): value for key, value in metrics.items()}
-    return RecordDict({"arrays": record(layers), "metrics": MetricRecord(metrics)})
+def test_the_result_says_whose_weight_was_capped(rng):
+    result = aggregate_updates(clients(rng, 6), [5200] + [960] * 5)
+    assert result.notes[0].endswith("these clients: 0.")
+    assert result.to_frame().capped.sum() == 1
 
 
-@pytest.fixture
-def play_round(monkeypatch):
-    """Run a round of training and evaluation, in which node i + 1 answers with `replies[i]`."""
-    for name in ("task_id", "run_id", "node_id"):
-        monkeypatch.setattr(TaskIdentity, f"_{name}", 1)
-
-    def play(model, replies):
-        grid = SimpleNamespace(
-            get_node_ids=lambda: range(1, len(replies) + 1),
-            send_and_receive=lambda messages, timeout: (
-                Message(replies[m.metadata.dst_node_id - 1], reply_to=m) for m in messages
-            ),
-        )
-        result = StableMean().start(grid, record(model), num_rounds=1, train_config=ConfigRecord())
-        return (
-            result.arrays,
-            result.train_metrics_clientapp.get(1),
-            result.evaluate_metrics_clientapp.get(1),
-        )
-
-    return play
+def test_one_client_cannot_bring_a_variance_to_zero(rng):
+    variances = np.r_[np.full(8, 1e-4), np.ones(24)]
+    updates = [update | {"v": variances.copy()} for update in clients(rng, 10)]
+    updates[3]["v"][:2] = -0.05, -9e-4
+    result = aggregate_updates(updates, reference=clients(rng, 1, size=0)[0] | {"v": variances})
+    assert not result.reasons
+    assert_allclose(result.mean["v"][:2], 9e-5)
 
 
-def test_the_strategy_survives_every_kind_of_bad_reply(play_round, rng):
-    model, honest = clients(rng, 1, size=0)[0], clients(rng, 10)
-    garbled = content(honest[0], num_examples=10, loss=0.5)
-    garbled["arrays"]["w"] = Array("float64", (20, 10), "numpy.ndarray", b"\x93NUMPY\x01\x00junk")
-    bad = [
-        content({"w": honest[0]["w"] + 5, "b": honest[0]["b"]}, num_examples=10**9, loss=0.5),
-        content({"w": honest[0]["w"] * np.nan, "b": honest[0]["b"]}, num_examples=10, loss=np.nan),
-        content({"w": honest[0]["w"]}, num_examples=10, loss=[1.0, 2.0]),
-        content(honest[0], loss=0.5),
-        RecordDict(),
-        garbled,
-        Error(1, "crashed"),
-    ]
-    arrays, train, evaluation = play_round(
-        model, bad + [content(u, num_examples=10, loss=0.5) for u in honest]
+def test_rows_that_one_client_touches_survive(rng):
+    updates = [update | {"table": np.zeros((50, 4))} for update in clients(rng, 10)]
+    updates[2]["table"][7] = -0.02
+    model = clients(rng, 1, size=0)[0] | {"table": np.zeros((50, 4))}
+    assert_allclose(aggregate_updates(updates, reference=model).mean["table"][7], -0.002)
+
+
+def uneven_updates(rng):
+    """Twenty clients in ten kinds, whose updates differ about as much as they agree."""
+    return (
+        rng.normal(size=3000) / 3
+        + rng.normal(size=(10, 3000))[np.arange(20) % 10]
+        + rng.normal(size=(20, 3000))
     )
-    assert_allclose(arrays["w"].numpy(), average(honest))
-    assert (train["excluded-clients"], train["excluded-node-ids"]) == (6, [1, 2, 3, 4, 5, 6])
-    assert (train["loss"], evaluation["loss"]) == pytest.approx((0.5, 0.5))
 
 
-def test_the_strategy_weighs_zero_counts_equally(play_round, rng):
-    updates = clients(rng, 4)
-    replies = [content(u, num_examples=0, loss=float(i)) for i, u in enumerate(updates)]
-    arrays, train, evaluation = play_round(clients(rng, 1, size=0)[0], replies)
-    assert_allclose(arrays["w"].numpy(), average(updates))
-    assert train["loss"] == evaluation["loss"] == 1.5
+def test_colluders_of_ordinary_length_are_filtered(rng):
+    U = uneven_updates(rng)
+    assert_allclose(aggregate_updates(list(U), reference=np.zeros(3000)).weights, 0.05)
+    U[:4] = -2.8 * U[4:].mean(axis=0) + 0.7 * rng.normal(size=(4, 3000))
+    assert aggregate_updates(list(U), reference=np.zeros(3000)).weights[:4].sum() < 0.05
 
 
-@pytest.mark.parametrize("reply", [Error(1, "crashed"), content({"w": np.ones(3)}, num_examples=1)])
-def test_a_round_without_a_usable_reply_leaves_the_model(reply, play_round, rng):
-    model = clients(rng, 1)[0]
-    assert_array_equal(play_round(model, [reply] * 3)[0]["w"].numpy(), model["w"])
+def test_near_copies_have_one_clients_say(rng):
+    U = uneven_updates(rng)
+    U[:2] = 1.4 * rng.normal(size=3000) + 0.1 * rng.normal(size=(2, 3000))
+    assert_allclose(aggregate_updates(list(U), reference=np.zeros(3000)).weights[:2], 1 / 38)
+
+
+def test_two_honest_kinds_of_client_both_stay(rng):
+    U = rng.normal(size=(20, 3000)) + np.outer(np.arange(20) % 2, 3 * rng.normal(size=3000))
+    assert_allclose(
+        aggregate_updates(list(U - U.mean(axis=0)), reference=np.zeros(3000)).weights, 0.05
+    )
+
+
+def test_logs_and_notes_hold_no_value_of_the_model(rng, caplog):
+    updates = clients(rng, 12, centre=1.2345) + clients(rng, 8, centre=7)
+    result = aggregate_updates(updates)
+    assert "A separate group of 8 clients" in caplog.text
+    assert "1.23" not in caplog.text + repr(result)

@@ -251,7 +251,7 @@ def test_the_certificate_says_what_it_rests_on(clustered):
     )
     assert robust_mean(X, contamination=0.1, sigma=1).certificate().kind == "any weights"
     assert "data cannot show this" in str(robust_mean(X).certificate())
-    X[0, 0] = np.nan
+    X[-1, 0] = np.nan
     with pytest.raises(ValueError, match="missing cells"):
         robust_mean(X).certificate()
 

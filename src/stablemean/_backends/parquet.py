@@ -1,6 +1,7 @@
 """The numbers in Parquet files, as rows."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
@@ -44,16 +45,19 @@ class ParquetRows(Rows):
     def shape(self) -> tuple[int, int]:
         return self._shape
 
+    _begun: Iterator[Any] | None  # A pass that stopped in its first batch, for the next to resume.
+
     def take(self, index: Index) -> ArrayRows:
         check_memory(
             len(index) * self.shape[1] * self.dtype().itemsize, f"{len(index):,} of these rows"
         )
         taken, start = np.empty((len(index), self.shape[1]), self.dtype, self._order), 0
-        for batch in self._batches():
+        for batch in (batches := self._batches()):
             first, last = np.searchsorted(index, [start, start + len(batch)])
             picked = None if last - first == len(batch) else index[first:last] - start
             arrow.to_matrix(batch, self.widths, picked, out=taken[first:last])
             if last == len(index):
+                self._begun = None if start else chain([batch], batches)
                 break
             start += len(batch)
         return ArrayRows(taken)
@@ -65,6 +69,8 @@ class ParquetRows(Rows):
         return (work(Block(self._whole_columns(at[1]), *at)) for at in tiles)
 
     def _batches(self) -> Iterator[Any]:
+        if begun := vars(self).pop("_begun", None):
+            return begun
         n, d = self.shape
         size = min(max(n * d // FEWEST_BATCHES, FEWEST_BATCH_CELLS), BATCH_CELLS) // d + 1
         return self._source.batches(self._columns, size)

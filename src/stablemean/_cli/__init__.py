@@ -90,6 +90,8 @@ def command(
     contamination: Annotated[Number, _option("SHARE", "The most that may be bad (0.2).")] = None,
     method: Annotated[str, Option(metavar="NAME", help=METHODS)] = "auto",
     sigma: Annotated[Number, _option("NUMBER", "A bound on the clean rows' deviation.")] = None,
+    moments: Annotated[str, Option(metavar="K", help="With --sigma: 2, 4, 6, or gaussian.")] = "2",
+    moment_bound: Annotated[Number, _option("NUMBER", "That moment's root, in deviations.")] = None,
     scale: Annotated[Word, _option("NAME", "columns for a table, shared for vectors.")] = None,
     version: Annotated[
         bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
@@ -119,7 +121,16 @@ def command(
             mark,
             _as_delimiter(delimiter),
         )
-        options = {"contamination": contamination, "method": method, "sigma": sigma, "scale": scale}
+        options: dict[str, Any] = {
+            "contamination": contamination,
+            "method": method,
+            "sigma": sigma,
+            "scale": scale,
+        }
+        options |= {
+            "moments": int(moments) if moments.isdecimal() else moments.lower(),
+            "moment_bound": moment_bound,
+        }
         targets = {"--flagged": flagged, "--kept": kept, "--cleaned": cleaned, "--review": review}
         targets |= {"--report": report, "--save-rule": save_rule}
         outputs = {option: path for option, path in targets.items() if path}

@@ -25,7 +25,7 @@ from stablemean._arrays import Index
 from stablemean._backends.progress import report
 from stablemean._checks import check_probability
 from stablemean._cli import display
-from stablemean._cli.design import as_unit, find_unit, keys_of
+from stablemean._cli.design import keys_of, with_its_unit
 from stablemean._cli.experiment import Experiment
 from stablemean._default.rule import INVALID_SCORE
 from stablemean._default.rule_file import as_json
@@ -73,7 +73,7 @@ def run(job: Job) -> None:
         report("Reading", 0)
         table = read_table(job.path, request)
         keys = keys_of(table, job.day_first) if table.by else None
-        table, keywords["unit"] = _with_its_unit(table, keys, job.experiment.baseline)
+        table, keywords["unit"] = with_its_unit(table, keys, job.experiment.baseline)
         findings = _Findings(table, Summary(_estimate(table, keys, job, keywords), job.level))
         report("Writing", 0)
         write_all(
@@ -113,21 +113,6 @@ def _read_bounds(text: str) -> tuple[str, tuple[float | None, float | None]]:
             f"--bounds must be like age=0:120, or age=0: for no upper limit: {text!r}."
         )
     return name, (low, high)
-
-
-def _with_its_unit(table: Table, keys: Any, baseline: str | None) -> tuple[Table, Any]:
-    """Return the unit that was named or, in a comparison, that the table shows."""
-    if table.unit is not None:
-        return table, as_unit(table.column(table.unit))
-    if baseline is None or not (found := find_unit(table, keys, baseline)):
-        return table, None
-    name, column = found
-    note = (
-        f"{name!r} repeats within the arms, so it is taken as the unit that was randomised. "
-        "--unit names another, and --exclude sets it aside."
-    )
-    skipped = {other: why for other, why in table.skipped.items() if other != name}
-    return replace(table, unit=name, notes=[note, *table.notes], skipped=skipped), column
 
 
 def _estimate(table: Table, keys: Any, job: Job, keywords: dict[str, Any]) -> Outcome:

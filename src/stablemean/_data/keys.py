@@ -37,13 +37,16 @@ def combined_keys(columns: Sequence[Any], names: Sequence[str], n: int) -> Keys:
     return Keys(list(tuples), of_row, respelt, names)
 
 
-def as_units(unit: Any, n: int) -> tuple[Index, Callable[[int], Hashable]]:
+def as_units(columns: Sequence[Any], n: int) -> tuple[Index, Callable[[int], Hashable]]:
     """Number the units of n rows from 0, and return how to name one. They may be millions.
 
-    A row without a unit is a unit of its own.
+    A row without a unit is a unit of its own. Several columns name a unit together.
     """
+    if len(columns) > 1:
+        keys = combined_keys([_one_for_each_row(own, n, "unit") for own in columns], (), n)
+        return keys.of_row, keys.keys.__getitem__
     codes: Index
-    unit = _one_for_each_row(unit, n, "unit")
+    unit = _one_for_each_row(columns[0], n, "unit")
     if is_arrow := library_of(unit) in ("polars", "pyarrow"):
         from stablemean._backends import arrow
 

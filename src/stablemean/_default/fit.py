@@ -89,7 +89,7 @@ class _Fitting:
         sampled: Columns | None = None,
     ) -> None:
         n, d = rows.shape
-        self.rows, self.settings, self.counts = rows, settings, counts
+        self.rows, self.settings, self.counts, self.rng = rows, settings, counts, rng
         self.masses, self.kept = np.ones(n) if counts is None else counts, np.ones(n, dtype=bool)
         self.total = float(self.masses.sum())
         self.budget = OVERRUN * settings.contamination * self.total
@@ -185,6 +185,7 @@ class _Fitting:
             return None
         is_rough = self.rows.shape[0] * self.rows.shape[1] > ROUGH_CELLS
         z = replace(as_judged(self.rows, self.rule), is_rough=is_rough, is_sound=self.is_sound)
+        z = replace(z, seed=int(self.rng.integers(2**63)))
         search = Search(geometry_of(z), self.counts, self.settings.contamination, self.scales)
         filtered = search.run(self.masses * self.kept, self.total, self.budget)
         self.kept, cuts = filtered.view.kept, tuple(found.cut for found in filtered.cuts)

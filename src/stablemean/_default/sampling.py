@@ -13,6 +13,7 @@ import numpy as np
 
 from stablemean._arrays import HUGE, Index, Mask, Vector, union
 from stablemean._backends import Rows
+from stablemean._checks import generator_from
 from stablemean._default.fit import Fit, fit_rule
 from stablemean._default.groups import Groups
 from stablemean._default.rule import FIRST_CUT, INVALID, KEPT, Labels, Rule, with_cutoffs
@@ -29,6 +30,8 @@ EXACT_ROWS = 4 * SAMPLE_ROWS  # Up to here, fitting all the rows of a narrow tab
 EXTREME_SHARE = 1 / 4  # Of the sample's size. Enough for every row of a group that it can miss.
 FIRM_ROWS = 16  # A cut fitted to this many rows is no accident of the sample.
 SURPRISE = 1.2  # A row this much further out than any that was seen calls for another fit.
+DRAWS = 2  # The second sample, if the first was misleading, depends on every row.
+STANDARD_ERRORS = 5  # A sample's mean is this far off, in its widest direction, almost never.
 REFITS = 2  # The second is for a group that was crowded out by worse rows.
 
 #: Fits a rule to some rows: given their positions, and the keywords of `fit_rule` for a refit.
@@ -67,11 +70,15 @@ def fit_and_scan(
         found = scan(rows, fit.rule, weights, groups, fit.kept, is_sound=is_sound)
         return apply(rows, fit, weights, groups, found)
 
-    sample: Index = np.sort(rng.choice(n, sample_size(n, d), replace=False, shuffle=False))
-    fit, seen, extreme = fit_to(rows.take(sample), sample), sample, sample[:0]
-    fit = _allowing_for_unseen_tails(fit, n / len(sample))
-    sampled, found = fit.columns, scan(rows, fit.rule, weights, groups)
-    fitted_to = sample
+    for _ in range(DRAWS):
+        sample: Index = np.sort(rng.choice(n, sample_size(n, d), replace=False, shuffle=False))
+        fit = _allowing_for_unseen_tails(fit_to(some := rows.take(sample), sample), n / len(sample))
+        found = scan(rows, fit.rule, weights, groups)
+        own = None if weights is None else weights[sample]
+        if _is_typical(scan(some, fit.rule, own, groups and groups.take(sample)), found, fit):
+            break
+        rng = generator_from(found.labels.scores, rng.random(1))
+    sampled, seen, fitted_to, extreme = fit.columns, sample, sample, sample[:0]
     for _ in range(REFITS):
         if 2 * np.count_nonzero(found.labels.reasons[extreme]) < len(extreme):
             break  # Only if most of the extreme rows went may they have crowded out others.
@@ -116,6 +123,20 @@ def apply(
         ranking = ranking._replace(limit=COLUMN_MARGIN * longest)
     rule = replace(rule, ranking=ranking, flags_cells=bool(flags_cells or not touched))
     return fit._replace(rule=rule), found
+
+
+@np.errstate(all="ignore")
+def _is_typical(sample: Scan, whole: Scan, fit: Fit) -> bool:
+    """Say whether what a rule keeps of a sample has the mean of what it keeps of all the rows.
+
+    If not, bad rows may have been placed where the sample did not look.
+    """
+    some, every = sample.moments.over_groups(), whole.moments.over_groups()
+    mean, size = every.mean(), np.square(some.weight[0], dtype=float) / some.weight[-1]
+    variances = np.nan_to_num((every.squares[0] / every.weight[0] - mean**2).clip(0))
+    distance = np.sqrt(np.nansum(size * np.square(some.mean() - mean)))
+    widest = max(fit.variance, variances.max())
+    return not distance > np.sqrt(variances.sum()) + STANDARD_ERRORS * np.sqrt(widest)
 
 
 def _allowing_for_unseen_tails(fit: Fit, times: float) -> Fit:

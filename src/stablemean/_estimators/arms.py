@@ -42,14 +42,23 @@ class Arms(NamedTuple):
                 f"Every row is in the baseline {baseline!r}: there is nothing to compare."
             )
         bases = {segments[g]: g for g, arm in enumerate(arms) if arm == baseline}
-        compared = [g for g, arm in enumerate(arms) if arm != baseline and segments[g] in bases]
+        compared = [
+            g for g, arm in enumerate(arms) if arm not in (baseline, None) and segments[g] in bases
+        ]
         if not compared:
             raise InputError(
-                f"No group shares its other keys with {baseline!r}: there is nothing to compare."
+                f"No other arm has rows to set beside {baseline!r}: there is nothing to compare."
             )
         of_group = np.array([places[arm] for arm in arms])
         own = np.array([bases[segments[g]] for g in compared])
         return cls(list(places), baseline, of_group, np.array(compared), own)
+
+    def left_out(self, keys: list[Hashable]) -> list[Note]:
+        """Name the groups that are no arm, or whose segment has no baseline."""
+        is_left = self.of_group != self.names.index(self.baseline)
+        is_left[self.compared] = False
+        names = [group_name(keys[g]) for g in np.flatnonzero(is_left)]
+        return [Note(Topic.NOT_COMPARED, {"groups": listing(names)})] if names else []
 
     def shares(self, allocation: Any) -> Vector:
         """Return each arm's intended share. Rows without a key have none."""
@@ -96,7 +105,6 @@ class Arms(NamedTuple):
                     [f"{counts[i]:,.0f} in {group_name(self.names[i])}" for i in real]
                 ),
                 "expected": listing([f"{share:.1%}" for share in shares[real]]),
-                "p": max(p_value, 1e-99),
                 "what": "rows" if codes is None else "units",
             }
             notes.insert(0, Note(Topic.UNEVEN_SPLIT, values))

@@ -9,7 +9,7 @@ from stablemean._backends import ArrayRows, CellList
 from stablemean._checks import generator
 from stablemean._default.rule import Labels, keeping_rows
 from stablemean._errors import InputError
-from stablemean._estimators.estimate import Estimate, Separate, Task, estimate
+from stablemean._estimators.estimate import Estimate, Separate, Task, estimate, proven_variance
 from stablemean._linalg import InvalidValues
 from stablemean._stats.interval import Sums, Uncertainty
 from stablemean.methods._buckets import bucket_count, bucket_means, bucket_share
@@ -17,7 +17,7 @@ from stablemean.methods._buckets import bucket_count, bucket_means, bucket_share
 
 def median_of_means(task: Task) -> Estimate:
     """Estimate from the means of random buckets, and hand each bucket's fate to its rows."""
-    (rows, options, settings, weights, *_), rng = task, generator(task.options.rng)
+    (rows, options, settings, weights, *_), rng = task, generator(task.rng)
     n, stated, count = rows.shape[0], options.contamination or 0, options.buckets
     if count == "auto":
         count = bucket_count(n, stated, options.failure_probability)
@@ -35,7 +35,6 @@ def median_of_means(task: Task) -> Estimate:
         sigma=options.sigma and options.sigma / (n // count) ** 0.5,
         failure_probability=None,
         buckets=None,
-        rng=rng,
     )
     own = replace(settings, contamination=options.share(count))
     if count == n:
@@ -46,7 +45,11 @@ def median_of_means(task: Task) -> Estimate:
     masses = np.ones(n) if weights is None else weights
     sizes = np.bincount(bucket, masses).astype(np.float64)
     own = replace(own, invalid=InvalidValues())
-    found = estimate(Task(ArrayRows(means), options, own, None if weights is None else sizes))
+    found = estimate(
+        Task(ArrayRows(means), options, own, None if weights is None else sizes, rng=rng)
+    )
+    if not found.proven:  # The buckets are not kept for a later proof.
+        found = replace(found, proven=proven_variance(ArrayRows(means), found))
 
     everything = replace(found.fit.rule.standardizer, invalid=settings.invalid, cutoffs=None)
     whole = task.scan(replace(keeping_rows(found.fit.rule), standardizer=everything))
@@ -72,6 +75,7 @@ def median_of_means(task: Task) -> Estimate:
             whole.plain.mean(), Sums(everything.units, task.counted(whole.moments))
         ),
         separate=separate,
+        is_complete=bool((whole.plain.present == n).all()),
         doubtful=np.flatnonzero(np.isin(bucket, found.doubtful)),
         weighing=weighing,
         buckets=found,

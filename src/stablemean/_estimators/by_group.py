@@ -34,7 +34,7 @@ def estimate_groups(task: Task, as_arms: bool) -> list[Part]:
     """Return one part that holds all the groups, or else a part for each."""
     groups, options = task.groups, task.options
     assert groups is not None
-    task = task._replace(options=replace(options, rng=generator(options.rng)))
+    task = task.seeded()
     if options.rule:
         found = apply(task.rows, Fit(options.rule), task.weights, groups)
         return [Part(summarize(task, *found), None, groups)]
@@ -60,7 +60,7 @@ def estimate_groups(task: Task, as_arms: bool) -> list[Part]:
 def _pool(task: Task, own: Own) -> Estimate:
     def fit_all(some: Task) -> tuple[Fit, Scan]:
         assert some.groups is not None
-        rng = generator(task.options.rng)
+        rng = generator(task.rng)
         return fit_groups(some.rows, some.groups, some.settings, rng, some.weights, own)
 
     return summarize(task, *task.fitted(fit_all))
@@ -110,12 +110,10 @@ def _one_by_one(task: Task, groups: Groups, common: Fit | None) -> list[Part]:
 
     def estimate_one(held: Task, places: Index | None, g: int) -> Part:
         own = held.take(members[g] if places is None else places.searchsorted(members[g]))
-        options = replace(
-            task.options, rng=deepcopy(task.options.rng)
-        )  # Threads finish in any order.
+        own = own._replace(rng=deepcopy(task.rng))  # Threads finish in any order.
         fit = common and Fit(of_group(common.rule, g), profiles=common.profiles)
         with listening(None):
-            return Part(estimate(own._replace(options=options), fit), members[g])
+            return Part(estimate(own, fit), members[g])
 
     # Small groups each get a thread. A large one uses them all, and two would double the memory.
     each = mapped if sizes.max() * BATCHES <= sizes.sum() else map

@@ -58,6 +58,8 @@ def compare_means(
     rule: Rule | None = None,
     method: str | Method = "auto",
     sigma: float | None = None,
+    moments: int | Literal["gaussian"] = 2,
+    moment_bound: float | None = None,
     prefilter: bool | None = None,
     failure_probability: float | None = None,
     buckets: int | Literal["auto"] | None = None,
@@ -118,7 +120,8 @@ def compare_means(
         experiment = _Experiment(study, result, arms, metrics, level)
         findings = experiment.findings()
         split, notes = arms.check_split(study, shares)
-        return Comparison(result, findings, level, split, notes + experiment.notes(findings))
+        notes += arms.left_out(study.keys.keys) + experiment.notes(findings)
+        return Comparison(result, findings, level, split, notes)
 
 
 class _Experiment:
@@ -132,7 +135,7 @@ class _Experiment:
         self.are_vectors = (
             are_classes(study.task) and metrics.layout.width > 1 and not metrics.special
         )
-        self.cleaned, self.rng = Version.cleaned(self.parts), study.task.options.rng
+        self.cleaned, self.rng = Version.cleaned(self.parts), study.task.seeded().rng
 
     def findings(self) -> Findings:
         columns = stacked(self.parts, lambda own: own.uncertainty.shapes.kept)

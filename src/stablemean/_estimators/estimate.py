@@ -26,11 +26,15 @@ from stablemean._default.scan import Plain, Scan, label, scan
 from stablemean._default.settings import Settings
 from stablemean._estimators.doubt import DOUBTFUL_SCORE, Doubt, doubt_of
 from stablemean._estimators.options import Options
-from stablemean._linalg import InvalidValues
+from stablemean._estimators.seeds import seeded
+from stablemean._linalg import InvalidValues, StandardRows, geometry_of
+from stablemean._linalg.protocol import UpperBound
 from stablemean._stats.interval import Shape, Sums, Uncertainty
 from stablemean._stats.moments import Moments
 from stablemean.methods._named import Weighing, prune_cutoffs, weigh
 from stablemean.methods._problem import Problem
+
+ROUNDINGS = 100  # A sum may be off by this many times the precision.
 
 
 class Task(NamedTuple):
@@ -44,6 +48,7 @@ class Task(NamedTuple):
     with_plain_interval: bool = False
     largest_count: float | None = None  # If the weights are counts, the one that 1 stands for.
     repeats: Index | None = None  # How often each row stands among those that a rule is fitted to.
+    rng: np.random.Generator | None = None
 
     @property
     def row_counts(self) -> Vector | None:
@@ -57,6 +62,10 @@ class Task(NamedTuple):
         """The values that stand for a missing cell."""
         rule = self.options.rule
         return InvalidValues((rule.standardizer.invalid if rule else self.settings.invalid).missing)
+
+    def seeded(self) -> "Task":
+        """Return the task with its source of randomness, unless it has one."""
+        return self if self.rng else self._replace(rng=seeded(self.options.rng, self.rows))
 
     def take(self, index: Index, grouped: bool = False) -> "Task":
         """Return the task for some of the rows: in their groups, or else as one."""
@@ -108,6 +117,8 @@ class Estimate:
     separate: Separate | None
     is_sampled: bool
     doubtful: Index  # The rows that went or lost a cell, but may be a real tail.
+    is_complete: bool  # Whether the rows that are kept lack no cell.
+    proven: UpperBound | None = None  # Their top variance in the data's units, if that is known.
     weighing: Weighing | None = None  # A named method's, after the rule.
     buckets: "Estimate | None" = None  # If rows were averaged in buckets, the estimate of those.
 
@@ -154,17 +165,19 @@ class Estimate:
             separate if separate and separate.rows.any() else None,
             self.is_sampled,
             np.flatnonzero(np.isin(index, self.doubtful)),
+            bool((self.plain.present[group] == len(index)).all()) and not len(own),
         )
 
 
 def estimate(task: Task, fit: Fit | None = None) -> Estimate:
     """Estimate the mean of all the rows. `fit` replaces the default's own."""
+    task = task.seeded()
     rows, options, settings = task.rows, task.options, task.settings
     if options.buckets is not None:
         from stablemean._estimators.bucketed import median_of_means
 
         return median_of_means(task)
-    method, rng = options.weigher, generator(options.rng)
+    method, rng = options.weigher, generator(task.rng)
     if method:
         method.check_size(*rows.shape)
 
@@ -182,7 +195,10 @@ def estimate(task: Task, fit: Fit | None = None) -> Estimate:
     kept = found.labels.reasons == KEPT
     sigma = options.sigma and options.sigma / float(fit.rule.standardizer.units[0])
     start = (kept if task.repeats is None else kept & (task.repeats > 0)).astype(np.float64)
-    problem = Problem(as_judged(rows, fit.rule), start, settings.contamination, sigma, rng)
+    z = replace(as_judged(rows, fit.rule), seed=int(rng.integers(2**63)))
+    problem = Problem(
+        z, start, settings.contamination, sigma, rng, options.rng is not None, options.tails
+    )
     lossless = not options.default_cuts or bool(kept.all())
     return summarize(task, fit, found, weigh(method, problem, found.labels, lossless))
 
@@ -213,15 +229,52 @@ def summarize(task: Task, fit: Fit, found: Scan, weighing: Weighing | None = Non
         None if weighing else _separate_group(task, fit, found.labels),
         is_sampled(*task.rows.shape),
         doubt.rows,
+        _is_complete(task, rule, found, weighing),
+        _in_units(weighing.top, rule) if weighing and rule.trusted is None else None,
         weighing,
     )
+
+
+def proven_variance(rows: Rows, found: Estimate) -> UpperBound:
+    """Bound the top eigenvalue of the rows' covariance, under an estimate's weights."""
+    own, trust = found.fit.rule.standardizer, found.trust.astype(np.float64)
+    unit = float(own.units.max())
+    cutoffs = None if own.cutoffs is None else own.cutoffs * (own.units / unit)
+    alike = replace(own, unit=np.broadcast_to(unit, rows.shape[1]), cutoffs=cutoffs)
+    rng = None if found.options.rng is None else generator(found.options.rng)
+    top = geometry_of(StandardRows(rows, alike)).upper_bound(trust / trust.sum(), rng)
+    return _in_units(top, found.fit.rule)
+
+
+def _in_units(top: UpperBound, rule: Rule) -> UpperBound:
+    """Return a standardised bound in the data's units. No column has a larger unit than this."""
+    own = rule.standardizer
+    factor = float(own.units.max()) * (1 + ROUNDINGS * float(np.finfo(own.centre.dtype).eps))
+    return UpperBound(top.variance * factor * factor, None, top.failure_probability)
+
+
+def _is_complete(task: Task, rule: Rule, found: Scan, weighing: Weighing | None) -> bool:
+    """Say whether the rows that keep half of their weight or more lack no cell."""
+    if task.groups is not None or task.weights is not None:
+        return False  # Each group finds out for itself, and weights have no certificate.
+    kept, counted = found.census.rows[KEPT], found.moments.weight[0]
+    if weighing and (counted < kept).any():
+        stays, likely = weighing.weights >= 1 / 2, found.labels.reasons == KEPT
+        kept, counted = (
+            stays.sum(),
+            task._replace(weights=1.0 * stays).scan(rule, likely).moments.weight[0],
+        )
+    return bool((counted == kept).all())
 
 
 def _mean(moments: Moments, rule: Rule) -> Vector:
     mean, own = moments.mean(), rule.standardizer
     if own.unit is not None:
         mean *= own.unit
-    return np.add(mean, own.centre, out=mean)
+    mean += own.centre
+    if mean.ndim == 2:  # A group of zeros among others must not be left with their rounding.
+        mean[np.abs(mean) < ROUNDINGS * np.finfo(float).eps * np.abs(own.centre)] = 0
+    return mean
 
 
 def _with_flagged_rows(
@@ -244,9 +297,11 @@ def _with_flagged_rows(
 
 def _prune(task: Task, rng: np.random.Generator) -> Rule:
     """Remove only what is certainly bad: invalid rows, and those that `sigma` rules out."""
-    rule, sigma = plain_rule(task.rows, task.settings, rng), task.options.sigma
+    sigma = task.options.sigma
     if sigma is None or task.options.prefilter is not None:
-        return rule
+        return plain_rule(task.rows, task.settings, rng)
+    # The proof needs the medians of all the rows, which a small input gets.
+    rule = plain_rule(task.rows, replace(task.settings, input_cells=0), rng)
     distances = prune_cutoffs(sigma, task.settings.contamination, *task.rows.shape)
     distances[rule.trusted if rule.trusted is not None else []] = np.inf
     pruning = with_cutoffs(rule, np.minimum(ratio(distances, rule.standardizer.units), HUGE))

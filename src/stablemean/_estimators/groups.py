@@ -166,6 +166,8 @@ def robust_mean_by(
     rule: Rule | None = None,
     method: str | Method = "auto",
     sigma: float | None = None,
+    moments: int | Literal["gaussian"] = 2,
+    moment_bound: float | None = None,
     prefilter: bool | None = None,
     failure_probability: float | None = None,
     buckets: int | Literal["auto"] | None = None,

@@ -34,6 +34,8 @@ def robust_mean(
     rule: Rule | None = None,
     method: str | Method = "auto",
     sigma: float | None = None,
+    moments: int | Literal["gaussian"] = 2,
+    moment_bound: float | None = None,
     prefilter: bool | None = None,
     failure_probability: float | None = None,
     buckets: int | Literal["auto"] | None = None,
@@ -64,7 +66,7 @@ def robust_mean(
         "columns" if each column has its own unit, as in a table. "shared" if each row is a vector
         in one space, which stays or goes whole. By default an array's columns share a unit if their
         spreads are alike, and its cells are judged either way.
-    unit : array or column name, optional
+    unit : array, column name or list of them, optional
         What was sampled, such as the user, if it has several rows. The means are still those of
         the rows, but their errors are clustered, and a unit can be bad as a whole.
     sample_weight : array or column name, optional
@@ -78,8 +80,15 @@ def robust_mean(
     method : str or object from `stablemean.methods`, default "auto"
         "auto", "filter", "universal_filter", "que", "gradient_descent" or "convex".
     sigma : float, optional
-        A known bound on the clean population's deviation in any direction. After any cuts of the
-        default, filtering goes on until the rows respect it. It implies a shared scale.
+        A known bound on the clean population's deviation in any direction. It implies a shared
+        scale. The default still makes its own cuts, and then filters until the rows respect it.
+        `method="filter"` removes only what sigma calls for.
+    moments : int or "gaussian", default 2
+        What the clean rows' tails are known to be. With 2, only their variance is bounded, and the
+        error grows as sqrt(eps). A larger even k, or "gaussian", gives the sharper stop and
+        certificate of Theorem 1.3, and takes `sigma` as the exact deviation in every direction.
+    moment_bound : float, optional
+        With k of 4 or more, the k-th root of the k-th moment in any direction, in deviations.
     prefilter : bool, optional
         Whether the default's cuts run before a named method. They do unless `sigma` is given, and
         then only rows that are certainly bad go first. False gives the algorithm as published.
@@ -90,7 +99,8 @@ def robust_mean(
         Average the rows in this many random buckets first (Prop. 1.6). Rows share their bucket's
         weight and score.
     rng : int or numpy.random.Generator, optional
-        The source of any sampling. Without one, equal input gives equal output.
+        The source of any sampling. Without one it comes from the data, so equal input gives equal
+        output. A certificate's stated probability needs one that an adversary does not know.
     progress : bool or callable, default False
         True draws a bar for long runs. A function is called with the name of the current pass and
         the share of it that is done.

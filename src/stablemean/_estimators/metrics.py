@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stablemean._arrays import Index, Matrix
+from stablemean._arrays import Index, Matrix, ratio
 from stablemean._backends.threads import mapped
 from stablemean._checks import check_probability
 from stablemean._data import Layout
@@ -98,10 +98,9 @@ class Metrics:
         differs[list(self.special)] = True
         if len(chosen := np.flatnonzero(differs)):
             own = self.shapes_of(chosen, sample, version)
-            # With no events at all, a proportion keeps its score interval.
-            is_new = ~is_rate[chosen] | (own.error > 0).any(axis=0)
+            own = _as_rates(own, found.take((slice(None), chosen))).where(is_rate[chosen], own)
             for field, values in zip(found, own, strict=True):
-                field[:, chosen[is_new]] = values[:, is_new]
+                field[:, chosen] = values
         return found
 
     def ratios(self) -> list[int]:
@@ -129,6 +128,13 @@ class Metrics:
                 sample.totals(top, bottom, version, self.cap), sample.strata
             )
         return totals.shape(sample.strata)
+
+
+def _as_rates(adjusted: Shape, plain: Shape) -> Shape:
+    """Keep the score intervals of proportions, for as many more trials as the errors fell."""
+    before, after = (np.nansum(np.square(own.error), axis=0) for own in (plain, adjusted))
+    gain = np.where(after > 0, ratio(before, after), 1)
+    return adjusted._replace(trials=gain * plain.trials, freedom=plain.freedom)
 
 
 def _mapping(given: Any, otherwise: str) -> Mapping[Hashable, Any]:

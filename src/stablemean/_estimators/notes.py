@@ -59,9 +59,10 @@ class Topic(Enum):
     )
     UNEVEN_SPLIT = (
         "The split is {found}, where {expected} was expected, and chance does not explain that "
-        "(p = {p:.1g}). In an experiment, check how {what} were assigned and logged, or state the "
+        "(p < 0.001). In an experiment, check how {what} were assigned and logged, or state the "
         "intended shares as allocation."
     )
+    NOT_COMPARED = "Not compared, for lack of an arm or of a baseline: {groups}."
     CAPPED = (
         "Each {what}'s values are capped at the {quantile:g} quantile of those that are not zero, "
         "in all arms together. So these are differences of capped means, and an effect on the "

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, fields
+from numbers import Integral
 from typing import Any, Literal
 
 import numpy as np
@@ -26,6 +27,7 @@ from stablemean._linalg import InvalidValues
 from stablemean.methods._lecture import Filter
 from stablemean.methods._named import METHODS
 from stablemean.methods._problem import Method
+from stablemean.methods._tails import LightTails
 
 Bounds = Mapping[Hashable, tuple[float | None, float | None]]
 
@@ -39,6 +41,8 @@ class Options:
     contamination: float | None = None
     method: str | Method = "auto"
     sigma: float | None = None
+    moments: int | Literal["gaussian"] = 2
+    moment_bound: float | None = None
     prefilter: bool | None = None
     failure_probability: float | None = None
     buckets: int | Literal["auto"] | None = None
@@ -75,7 +79,29 @@ class Options:
             raise TypeError(f"prefilter must be True or False, got {self.prefilter!r}.")
         if self.rng is not None:
             generator(self.rng)
+        self._check_moments()
         self._check_together()
+
+    def _check_moments(self) -> None:
+        order, bound = self.moments, self.moment_bound
+        is_even = isinstance(order, Integral) and order >= 2 and order % 2 == 0
+        if not (is_even or order == "gaussian"):
+            raise InputError(
+                f"moments must be 2, a larger even number or 'gaussian', got {order!r}."
+            )
+        if (bound is None) != (order in (2, "gaussian")):
+            raise InputError(
+                "moment_bound goes with moments of 4 or more, and those need it: the root of that "
+                "moment in any direction, in deviations. Gaussian rows have 1.32 for moments=4."
+            )
+        if bound is not None:
+            check_number("moment_bound", bound, least=1)
+        if order != 2 and self.sigma is None:
+            raise InputError(
+                f"moments={order!r} needs sigma, the exact deviation in every direction."
+            )
+        if order != 2 and self.buckets is not None:
+            raise InputError("Buckets are for heavy tails, so they take no moments but 2.")
 
     def _check_together(self) -> None:
         if self.rule is not None:
@@ -111,6 +137,13 @@ class Options:
         if self.method == "auto":
             return None if self.sigma is None else Filter()
         return self.method if isinstance(self.method, Method) else METHODS[self.method]
+
+    @property
+    def tails(self) -> LightTails | None:
+        """What `moments` says of the clean rows, if it says more than `sigma` does."""
+        if self.moments == "gaussian":
+            return LightTails()
+        return None if self.moment_bound is None else LightTails(self.moments, self.moment_bound)
 
     @property
     def default_cuts(self) -> bool:

@@ -18,6 +18,7 @@ from stablemean._estimators.estimate import Estimate
 from stablemean._estimators.notes import Note, notes_on_cells, notes_on_means, notes_on_tails
 from stablemean._estimators.parts import Part
 from stablemean._estimators.rounds import Round, rounds_of
+from stablemean._estimators.running import running
 from stablemean._status import Status
 from stablemean.theory._certificates import Certificate
 
@@ -166,11 +167,15 @@ class RobustMeanResult(BaseResult):
             )
         return float(self._estimate.uncertainty.mean[0])
 
-    def certificate(self, *, sigma: float | None = None) -> Certificate:
+    def certificate(self, X: Any = None, *, sigma: float | None = None) -> Certificate:
         """Bound the distance to the clean sample's mean, by the best bound that the run earned.
 
         Parameters
         ----------
+        X : array, table or path, optional
+            The input again, from which to prove the kept rows' top variance. A run with `sigma` or
+            a named method has done that. The default has only an estimate, which without `X`
+            becomes the certificate's first condition.
         sigma : float, optional
             A bound on the clean *sample's* deviation in any direction, in place of the one that
             follows from the run's `sigma`. With neither, no finite bound exists, and the one
@@ -180,7 +185,9 @@ class RobustMeanResult(BaseResult):
         -------
         stablemean.theory.Certificate
         """
-        return certify(self._estimate, sigma)
+        rows = None if X is None else self._input_again(X, "certificate").rows
+        with running(progress=False):
+            return certify(self._estimate, sigma, rows)
 
     def score(self, X: Any) -> Vector:
         """Score new rows, as `rule.score(X)` does: above 1 for an outlier."""

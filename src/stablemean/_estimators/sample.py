@@ -98,7 +98,8 @@ class Sample:
 
     def some_units(self, most: int, rng: np.random.Generator) -> tuple["Sample", Index]:
         """Return about this many random units of each group, and the positions of their rows."""
-        groups = self.units.groups
+        # The keys may well have been drawn from the same seed, so these draws get another.
+        groups, rng = self.units.groups, np.random.default_rng(rng.integers(2**63))
         chances = (most / self.strata.sizes).astype(np.float32)[groups.of_row]
         rows = units = np.flatnonzero(rng.random(len(chances), dtype=np.float32) < chances)
         of_row = self.units.of_row

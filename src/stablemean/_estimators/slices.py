@@ -1,6 +1,7 @@
 """`mean`: the default on each slice of an array, with only numbers for a result."""
 
 import math
+import sys
 from typing import Any
 
 import numpy as np
@@ -67,6 +68,8 @@ def mean(x: Any, axis: int | tuple[int, ...] | None = None, *, keepdims: bool = 
 def _as_array(x: Any) -> tuple[NDArray[Any], Layout]:
     """Return real numbers in the input's shape, and the form of their means."""
     library = library_of(x)
+    if library == "pandas" and not hasattr(x, "index"):  # An index, or an array with NA.
+        x = sys.modules["pandas"].Series(x)
     if library in ("pandas", "polars", "pyarrow", "scipy"):
         if 0 in (shape := getattr(x, "shape", None) or (len(x),)):
             return np.empty(shape), Layout("numpy", 1)

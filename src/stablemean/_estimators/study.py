@@ -22,8 +22,6 @@ from stablemean._estimators.sample import Sample, Units
 from stablemean._estimators.units import clustered, judge_sizes, without_units
 from stablemean._estimators.weights import as_weights, dominant_rows
 
-PER_ROW = ("unit", "sample_weight", "frequency_weight")
-
 
 @dataclass(frozen=True)
 class Study:
@@ -40,14 +38,17 @@ class Study:
     def of(cls, arguments: Mapping[str, Any]) -> "Study":
         """Check the arguments of a public function."""
         options, X = Options.among(arguments), arguments["X"]
-        given = {name: arguments[name] for name in PER_ROW}
         X, names, columns = (
             key_columns(X, arguments["groups"]) if "groups" in arguments else (X, [], [])
         )
-        given |= {
-            "groups" if len(columns) == 1 else f"groups[{i}]": own for i, own in enumerate(columns)
-        }
-        X, unit, survey, counts, *columns = detach(X, **given)
+        X, _, units = (
+            (X, [], []) if arguments["unit"] is None else key_columns(X, arguments["unit"])
+        )
+        given = {name: arguments[name] for name in ("sample_weight", "frequency_weight")}
+        X, survey, counts, *others = detach(
+            X, **given, **_named("groups", columns), **_named("unit", units)
+        )
+        columns, units = others[: len(columns)], others[len(columns) :]
 
         rule = options.rule
         rows, layout = as_rows(X) if rule is None else rows_like(X, rule.columns, rule.width)
@@ -66,9 +67,9 @@ class Study:
         if keys and keys.respelt:
             notes.append(Note(Topic.RESPELT_KEYS, {"keys": listing(list(map(repr, keys.respelt)))}))
         found = cls(task, layout, notes, keys)
-        if unit is None:
+        if not units:
             return found
-        codes, name_unit = as_units(unit, n)
+        codes, name_unit = as_units(units, n)
         return replace(found, unit_codes=codes, name_unit=name_unit)
 
     @cached_property
@@ -101,3 +102,10 @@ class Study:
             names = [repr(self.name_unit(code)) for code in np.unique(gone).tolist()]
             notes.append(Note(Topic.BAD_UNITS, {"units": listing(names), "rows": len(gone)}))
         return notes
+
+
+def _named(keyword: str, columns: list[Any]) -> dict[str, Any]:
+    """Name each of a keyword's columns, as an error would."""
+    return {
+        keyword if len(columns) == 1 else f"{keyword}[{i}]": own for i, own in enumerate(columns)
+    }

@@ -128,12 +128,18 @@ def _removing(parts: list[Part], sample: Sample, scores: Vector) -> list[Part]:
         labels = labels._replace(scores=np.maximum(labels.scores, own), reasons=reasons)
         if weighing:
             weighing = weighing._replace(
-                weights=weighing.weights * ~goes, scores=np.maximum(weighing.scores, own)
+                weights=weighing.weights * ~goes,
+                safe=False,
+                scores=np.maximum(weighing.scores, own),
             )
         is_doubtful = goes & (labels.scores < DOUBTFUL_SCORE)
         is_doubtful[found.doubtful] = own[found.doubtful] < DOUBTFUL_SCORE
         return replace(
-            found, labels=labels, weighing=weighing, doubtful=np.flatnonzero(is_doubtful)
+            found,
+            proven=None,
+            labels=labels,
+            weighing=weighing,
+            doubtful=np.flatnonzero(is_doubtful),
         )
 
     return [

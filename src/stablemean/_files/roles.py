@@ -72,6 +72,10 @@ def role_of(name: str, values: Vector, padded: bool = False, unit: str = "") -> 
     return IDENTIFIER if counts_up or SERIAL_NAME.fullmatch(name) else None
 
 
+def is_named_as_identifier(name: str) -> bool:
+    return bool(ID_NAME.fullmatch(_words(name)))
+
+
 def _words(name: str) -> str:
     """Spell "InvoiceNo" or "invoice_no." as "invoice no"."""
     return " ".join(re.findall(r"[^\W\d_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
@@ -128,13 +132,13 @@ class Choice:
             dict.fromkeys(key_column(text, names) for text in split_names(request.by, names))
         )
         self.weight = request.weight and find(request.weight, request.weight_option)
-        self.unit = request.unit and find(request.unit, "--unit")
+        self.unit = find_all([request.unit] if request.unit else [], "--unit")
         self.named = find_all(request.columns, "--columns")
         self.excluded = find_all(request.exclude, "--exclude")
         self.taken = taken = {
             *(name for name, _ in self.by),
             self.weight,
-            self.unit,
+            *self.unit,
             *self.excluded,
         }
         self.candidates = [name for name in self.named or names if name not in taken]
@@ -145,7 +149,7 @@ class Choice:
             name
             for name, is_text in texts.items()
             if name not in self.taken
-            and (is_text or skipped.get(name) == IDENTIFIER or ID_NAME.fullmatch(_words(name)))
+            and (is_text or skipped.get(name) == IDENTIFIER or is_named_as_identifier(name))
         ]
 
     def settle(self, roles: dict[str, str | None], source: str) -> tuple[list[str], dict[str, str]]:

@@ -92,7 +92,7 @@ class Table:
     notes: list[str] = field(default_factory=list)
     typed_batches: Callable[[], Iterator[Any]] | None = None  # With numbers in place of their text.
     by: Sequence[tuple[str, str | None]] = ()  # Each column of keys, and any period of its dates.
-    unit: str | None = None
+    unit: Sequence[str] = ()
     identifiers: Sequence[str] = ()  # The other columns that could name units.
     column: Callable[[str], Column] = dict[
         str, Column

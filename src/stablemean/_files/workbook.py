@@ -17,12 +17,11 @@ from python_calamine import (
 
 from stablemean._arrays import Index
 from stablemean._data import listing
-from stablemean._data.layout import find_column
 from stablemean._errors import InputError
 from stablemean._files.header import locate_header
 from stablemean._files.numbers import read_number
 from stablemean._files.preview import PREVIEW_ROWS
-from stablemean._files.roles import key_column, split_names
+from stablemean._files.roles import Choice
 from stablemean._files.table import Grid, Request
 
 
@@ -53,11 +52,8 @@ def read(path: Path, request: Request) -> Grid:
     header, notes = locate_header(preview, lines, request)
     if others := [repr(other) for other in sheets if other != name and sheets[other].rows]:
         notes.insert(0, f"This is sheet {name!r}. --sheet chooses another: {listing(others)}.")
-    named = [key_column(own, header.names)[0] for own in split_names(request.by, header.names)]
-    named += (
-        [header.names[find_column(request.unit, header.names, "--unit")]] if request.unit else []
-    )
-    keys = {header.names.index(name) for name in named}
+    choice = Choice(header.names, request)
+    keys = {header.names.index(name) for name in [*dict(choice.by), *choice.unit]}
     _fill_merged_labels(Sheet(rows[header.start :], lines[header.start :], merged), keys)
     if not (columns := list(zip(*rows[header.start :], strict=True))):
         raise InputError(f"{path.name} has a header but no rows.")

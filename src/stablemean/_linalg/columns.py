@@ -5,9 +5,10 @@ from functools import cached_property
 import numpy as np
 
 from stablemean._arrays import Matrix, Vector, ratio
+from stablemean._checks import generator_from
 from stablemean._linalg import eigen
 from stablemean._linalg.products import StandardRows
-from stablemean._linalg.protocol import Spectrum
+from stablemean._linalg.protocol import Spectrum, UpperBound
 
 ROUNDING = 1e-12  # A weight that changed by less than this share of itself did not change.
 LIGHT_SHARE = 0.9  # Subtracting rows that held more of the variance would leave much noise.
@@ -20,7 +21,7 @@ class KrylovGeometry:
 
     def __init__(self, rows: StandardRows) -> None:
         self.rows = rows.materialize()
-        self._solver = eigen.RoughSolver() if rows.is_rough else eigen.Solver()
+        self._solver = (eigen.RoughSolver if rows.is_rough else eigen.Solver)(rows.seed)
 
     @cached_property
     def radii(self) -> Vector:
@@ -30,9 +31,15 @@ class KrylovGeometry:
         covariance = self._covariance(weights, mean := self.blend(weights[None]))
         return Spectrum(*self._solver.approximate(covariance, self.rows.shape[1], count), mean)
 
+    def upper_bound(self, weights: Vector, rng: np.random.Generator | None) -> UpperBound:
+        mean = self.blend(weights[None])
+        rng = rng or generator_from(mean, self.radii, weights)
+        found = eigen.probable_top(self._covariance(weights, mean), self.rows.shape[1], rng)
+        return UpperBound(*found, eigen.FAILURE)
+
     def exponential(self, weights: Vector, rate: float) -> Matrix:
         covariance = self._covariance(weights, self.blend(weights[None]))
-        return eigen.sketch_exponential(covariance, self.rows.shape[1], rate)
+        return eigen.sketch_exponential(covariance, self.rows.shape[1], rate, self._solver)
 
     def _covariance(self, weights: Vector, mean: Matrix) -> eigen.Operator:
         # The centre is a median, within a deviation of the mean, so little cancels here.
@@ -64,6 +71,10 @@ class CovarianceGeometry(KrylovGeometry):
         mean = self.blend(weights[None])
         covariance = self._moments(weights) - mean.T * mean
         return Spectrum(*self._solver.leading(covariance.__rmatmul__, len(covariance), count), mean)
+
+    def upper_bound(self, weights: Vector, rng: np.random.Generator | None) -> UpperBound:
+        mean = self.blend(weights[None])
+        return UpperBound(*eigen.exact_top(self._moments(weights) - mean.T * mean))
 
     def exponential(self, weights: Vector, rate: float) -> Matrix:
         return eigen.root_of_exponential(*self.spectrum(weights, self.rows.shape[1])[:2], rate)

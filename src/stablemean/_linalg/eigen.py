@@ -1,6 +1,8 @@
 """The leading eigenpairs of a symmetric positive semidefinite matrix or operator."""
 
+import math
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,11 +19,15 @@ ROUGH_EXACT_SIZE = 96  # Up to here, a full decomposition costs no more than rou
 ROUGH_VECTORS, ROUGH_STEPS = 8, 4  # Enough for a direction that stands well above the rest.
 WARM_STEPS = 2  # From the last round's vectors, these do as well,
 RESOLVED = 1e-4  # unless a far larger eigenvalue had left them mere rounding noise.
+SHORTFALL, FAILURE = 0.04, 1e-6  # A proof allows the steps to miss by this share, with this chance.
+PROOF_VECTORS = 4  # Each is another independent try, and more would take much memory.
 
 
+@dataclass
 class Solver:
-    """Finds leading eigenpairs closely, each time from the same start."""
+    """Finds leading eigenpairs closely, each time from the start that `seed` gives."""
 
+    seed: int = 0
     exact_size = EXACT_SIZE
 
     def is_worth_a_matrix(self, size: int, spectra: int) -> bool:
@@ -38,11 +44,15 @@ class Solver:
     def approximate(self, apply: Operator, size: int, count: int) -> tuple[Vector, Matrix]:
         """Approximate the same by block Krylov steps, from products with blocks of row vectors.
 
-        This is the lecture's power method (Theorem 3.4), keeping every iterate. The start is fixed,
-        so equal input gives equal output.
+        This is the lecture's power method (Theorem 3.4), keeping every iterate.
         """
-        values, mixtures, basis = _ritz_pairs(apply, _start(min(count + SPARE_VECTORS, size), size))
+        values, mixtures, basis = _ritz_pairs(
+            apply, self.start(min(count + SPARE_VECTORS, size), size)
+        )
         return values[:count], mixtures[:count] @ basis
+
+    def start(self, count: int, size: int) -> Matrix:
+        return np.random.default_rng(self.seed).standard_normal((count, size))
 
 
 class RoughSolver(Solver):
@@ -56,7 +66,7 @@ class RoughSolver(Solver):
         return size < SIZE_PER_SPECTRUM * max(2, spectra)
 
     def approximate(self, apply: Operator, size: int, count: int) -> tuple[Vector, Matrix]:
-        start, steps = _start(ROUGH_VECTORS, size), ROUGH_STEPS
+        start, steps = self.start(ROUGH_VECTORS, size), ROUGH_STEPS
         if self._last is not None:
             # Blends keep all the last vectors in play, and the noise brings in what they lacked.
             start = start[:, : len(self._last)] @ self._last + start / np.sqrt(size)
@@ -67,8 +77,26 @@ class RoughSolver(Solver):
         return values, vectors
 
 
-def _start(count: int, size: int) -> Matrix:
-    return np.random.default_rng(0).standard_normal((count, size))
+def exact_top(matrix: Matrix) -> tuple[float, Matrix]:
+    """Return the largest eigenvalue of a formed matrix, and its vector as a row."""
+    from scipy.linalg import eigh
+
+    values, vectors = eigh(matrix, subset_by_index=[len(matrix) - 1] * 2)
+    if not len(values):  # LAPACK can find none where they all tie.
+        values, vectors = eigh(matrix)
+    return max(float(values[-1]), 0), vectors.T[-1:]
+
+
+def probable_top(apply: Operator, size: int, rng: np.random.Generator) -> tuple[float, Matrix]:
+    """Return a bound on the largest eigenvalue that fails with chance `FAILURE`, and a vector.
+
+    From a random start, q Lanczos steps fall short by a share e with a chance of at most
+    1.648 sqrt(size) exp(-sqrt(e) (2q - 1)) (Kuczyński and Woźniakowski, 1992).
+    """
+    odds = math.log(1.648 * size**0.5) - math.log(FAILURE) / PROOF_VECTORS
+    steps = math.ceil((odds / SHORTFALL**0.5 + 1) / 2)
+    values, mixtures, basis = _ritz_pairs(apply, rng.standard_normal((PROOF_VECTORS, size)), steps)
+    return float(values[0]) / (1 - SHORTFALL), mixtures[:1] @ basis
 
 
 def root_of_exponential(values: Vector, vectors: Matrix, rate: float) -> Matrix:
@@ -76,13 +104,13 @@ def root_of_exponential(values: Vector, vectors: Matrix, rate: float) -> Matrix:
     return np.exp(rate / 2 * (ratio(values, values[0]) - 1))[:, None] * vectors
 
 
-def sketch_exponential(apply: Operator, size: int, rate: float) -> Matrix:
+def sketch_exponential(apply: Operator, size: int, rate: float, solver: Solver) -> Matrix:
     """Approximate `root_of_exponential` by a few random vectors (Dong, Hopkins and Li, 2019).
 
     The Krylov space of those vectors holds their images under the exponential. It holds the
     leading eigenvectors too, so these are taken as they are, and only the rest is sketched.
     """
-    start = _start(SKETCH_VECTORS, size)
+    start = solver.start(SKETCH_VECTORS, size)
     values, mixtures, basis = _ritz_pairs(apply, start)
     root = root_of_exponential(values, mixtures, rate)
     sketch = (start @ basis.T) @ mixtures[SKETCH_VECTORS:].T @ root[SKETCH_VECTORS:]
@@ -95,7 +123,7 @@ def _ritz_pairs(
     """Return the eigenvalues within a Krylov space, their vectors in its basis, and that basis."""
     basis = images = np.empty((0, block.shape[1]))
     for _ in range(steps):
-        block = _new_directions(block, basis)
+        block = _new_directions(block, basis, is_long=steps > KRYLOV_STEPS)
         if not len(block):
             break
         basis = np.vstack([basis, block])
@@ -105,14 +133,15 @@ def _ritz_pairs(
     return np.maximum(values[::-1], 0), vectors.T[::-1], basis
 
 
-def _new_directions(block: Matrix, basis: Matrix) -> Matrix:
+def _new_directions(block: Matrix, basis: Matrix, is_long: bool) -> Matrix:
     """Return an orthonormal basis of what `block` adds to `basis`, without the rounding noise."""
-    for _ in range(2):  # Where little is new, one sweep amplifies the noise, and needs another.
+    # One sweep amplifies the noise, which calls for another if little is new or the steps are many.
+    for _ in range(2):
         size = np.abs(block).max(initial=np.finfo(float).tiny)
         block = (block - (block @ basis.T) @ basis) / size
         values, vectors = np.linalg.eigh(block @ block.T)
         real = values > np.finfo(float).eps * block.shape[1]
         block = (vectors[:, real] / np.sqrt(values[real])).T @ block
-        if values.min(initial=1) > RESOLVED**2 * block.shape[1]:
+        if not is_long and values.min(initial=1) > RESOLVED**2 * block.shape[1]:
             break
     return block

@@ -26,6 +26,7 @@ class StandardRows:
     standardizer: Standardizer | None
     is_rough: bool = False  # A search for directions needs neither float64 nor a large copy.
     is_sound: bool = False  # No cell is missing, bad or too large for float32, so none is checked.
+    seed: int = 0  # Of the random start of any Krylov steps.
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -63,7 +64,7 @@ class StandardRows:
             return block.down(block.across(directions, z) * weights[block.rows], z)
 
         least = 4 * len(directions)  # Or adding up the blocks' products would dominate.
-        return self.rows.map_blocks("Multiplying", self._on_z(there_and_back), 0, least, _add_up)
+        return self.rows.map_blocks("Multiplying", self._on_z(there_and_back), 0, least, add_up)
 
     def gram(self, weights: Vector | None, side: Side) -> Matrix:
         """Return Y @ Y.T for "rows" or Y.T @ Y for "columns", where Y = diag(sqrt(weights)) @ Z."""
@@ -73,11 +74,11 @@ class StandardRows:
 
         axis = int(side == "rows")
         least = 2 * self.shape[1 - axis]  # Or adding up the blocks' products would dominate.
-        return self.rows.map_blocks("Multiplying", self._on_z(square), axis, least, _add_up)
+        return self.rows.map_blocks("Multiplying", self._on_z(square), axis, least, add_up)
 
     def _multiply(self, multiply: Callable[[Block, Cells], Matrix], axis: int) -> Matrix:
         """Assemble a product whose last index runs along `axis` of the table."""
-        collect = _side_by_side if axis == self.rows.block_axis else _add_up
+        collect = _side_by_side if axis == self.rows.block_axis else add_up
         return self.rows.map_blocks("Multiplying", self._on_z(multiply), collect=collect)
 
     def _on_z(self, work: Callable[[Block, Cells], T]) -> Callable[[Block], T]:
@@ -94,7 +95,8 @@ class StandardRows:
         return standardize_and_work
 
 
-def _add_up(parts: Iterator[Matrix]) -> Matrix:
+def add_up(parts: Iterator[Matrix]) -> Matrix:
+    """Sum the results of a pass in float64."""
     return reduce(np.ndarray.__iadd__, parts, next(parts).astype(np.float64))
 
 

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from stablemean._arrays import Matrix, Vector
 from stablemean._linalg.products import StandardRows
 
@@ -12,6 +14,14 @@ class Spectrum(NamedTuple):
     variances: Vector
     axes: Matrix
     mean: Matrix  # The weighted mean of the rows, as one axis.
+
+
+class UpperBound(NamedTuple):
+    """A proven bound on the top eigenvalue, and the axis that comes nearest to it."""
+
+    variance: float
+    axis: Matrix | None = None
+    failure_probability: float = 0.0
 
 
 class Geometry(Protocol):
@@ -30,6 +40,9 @@ class Geometry(Protocol):
 
     def spectrum(self, weights: Vector, count: int) -> Spectrum:
         """Return up to `count` eigenpairs of the covariance under weights that sum to 1."""
+
+    def upper_bound(self, weights: Vector, rng: np.random.Generator | None) -> UpperBound:
+        """Bound the top eigenvalue: exactly, or from a start that `rng` or the data give."""
 
     def exponential(self, weights: Vector, rate: float) -> Matrix:
         """Return axes A with A.T @ A about exp(rate * (covariance / top eigenvalue - 1))."""

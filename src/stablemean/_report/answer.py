@@ -48,14 +48,14 @@ def _of_groups(summary: Summary, j: int) -> str:
     if np.isnan(means).all():
         return f"{name} has no usable value in any named group."
 
-    show = summary.usual_rounding(j)
+    show = summary.shown_alike(j)
 
     def mean_in(g: int) -> str:
-        return f"{show(means[g])} in {group_name(summary.keys[g])}"
+        return f"{show(g)} in {group_name(summary.keys[g])}"
 
     lowest, highest = int(np.nanargmin(means)), int(np.nanargmax(means))
     if lowest == highest:
-        return f"{name} averages {show(means[lowest])} throughout."
+        return f"{name} averages {show(lowest)} throughout."
     text = f"{name} ranges from {mean_in(lowest)} to {mean_in(highest)}"
     text += "." if f["low"][highest, j] > f["high"][lowest, j] else ", but their intervals overlap."
     if pivot and pivot.days is not None and len(pivot.across) == 1:

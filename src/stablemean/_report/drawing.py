@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from matplotlib.axes import Axes
 
-from stablemean._report.words import number, printable
+from stablemean._report.words import printable
 
 KEPT, FLAGGED, PLAIN = "#2166ac", "#d6604d", "#777777"
 SIZE, WIDE = (5.0, 3.4), 8.5  # In inches.
@@ -38,4 +38,4 @@ def short(text: str, most: int = 26) -> str:
 
 def ticks(is_rate: bool) -> Callable[[float, object], str]:
     """Return how to write an axis in the data's own units."""
-    return lambda value, _: f"{100 * value:g}%" if is_rate else number(round(value, 12) + 0)
+    return lambda value, _: f"{100 * value:g}%" if is_rate else f"{value:,.10g}"

@@ -119,6 +119,8 @@ def sentences(difference: Difference) -> list[str]:
     comparison, place = difference._comparison, difference._place
     found, names = comparison._findings, comparison._layout.names
     clear, rests = found.robust.significant[place], found.rests_on_removed[place]
+    if np.isnan(found.robust.p_value[place]).all():
+        return ["Too few values to compare."]
     lines = [] if clear.any() else ["No clear difference."]
     if found.are_vectors:
         length = np.linalg.norm(np.nan_to_num(found.robust.contrast.difference[place]))
@@ -150,8 +152,11 @@ def _of_metrics(comparison: Comparison, place: int) -> list[str]:
     names = comparison._layout.names
     if (is_other & clear).any():
         lines.append(f"Clear changes too: {printable(names(is_other & clear))}.")
-    if (is_other & ~clear).any() and clear.any():
-        lines.append(f"No clear change in {printable(names(is_other & ~clear))}.")
+    is_untested = is_other & np.isnan(comparison._findings.robust.p_value[place])
+    if (is_same := is_other & ~clear & ~is_untested).any() and clear.any():
+        lines.append(f"No clear change in {printable(names(is_same))}.")
+    if is_untested.any():
+        lines.append(f"Too few values to compare {printable(names(is_untested))}.")
     return lines
 
 

@@ -27,6 +27,7 @@ def result_charts(summary: Summary) -> list[Chart]:
             return []
         baseline = short(group_name(comparison.baseline))
         title = f"Change from {baseline}, with {100 * summary.level:g}% intervals"
+        title += " (but for those where it could be 0)" if len(shown) < len(found) else ""
         return [
             Chart(title, partial(_differences, shown), (WIDE, 1.1 + INCHES_PER_ROW * len(shown)))
         ]

@@ -22,6 +22,7 @@ from stablemean._status import Status
 
 Outcome = BaseResult | Comparison
 
+ALIKE = 100  # Intervals within this factor in width are of like groups.
 ALARMS = (notes.Topic.UNEVEN_SPLIT, notes.Topic.SEPARATE_GROUP)
 CONCERNS = (Status.REFUTED, Status.BOUND_NOT_MET, Status.BUDGET_SPENT)
 
@@ -81,10 +82,16 @@ class Summary:
         low, high = (self.figures[limits + end][group, column] for end in ("low", "high"))
         return Rounding(low, high, "%" if self.is_rate[column] else "")
 
-    def usual_rounding(self, column: int) -> Rounding:
-        """Return how to format all of a column's means alike: by the median of its intervals."""
+    def shown_alike(self, column: int) -> Callable[[int], str]:
+        """Return how to format a group's mean: to as many places as most of the others, or more."""
         widths = self.figures["high"][:, column] - self.figures["low"][:, column]
-        return self.rounding(int(np.argsort(widths)[np.isfinite(widths).sum() // 2]), column)
+        usual = int(np.argsort(widths)[np.isfinite(widths).sum() // 2])
+
+        def show(group: int) -> str:
+            finer = usual if widths[usual] <= widths[group] < ALIKE * widths[usual] else group
+            return self.rounding(finer, column)(self.figures["mean"][group, column])
+
+        return show
 
     @cached_property
     def pivot(self) -> Pivot | None:

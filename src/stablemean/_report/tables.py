@@ -49,7 +49,8 @@ def means(summary: Summary, most: int) -> TextTable:
     intervals = [f"{100 * summary.level:g}% interval", *(["if a real tail"] if has_tail else [])]
     head = [*_head(summary), "robust mean", *intervals, "plain mean", "missing"]
     total = summary.shifts.size
-    omitted = f"These {len(shown)} of {total:,} means moved most." if len(shown) < total else ""
+    which = "moved most" if summary.shifts.any() else "come first"
+    omitted = f"These {len(shown)} of {total:,} means {which}." if len(shown) < total else ""
     return TextTable("Means", head, rows, len(_head(summary)), omitted)
 
 
@@ -97,9 +98,9 @@ def pivots(summary: Summary, most: int) -> list[TextTable]:
         else ""
     )
     for j in summary.leading_columns(PIVOTS):
-        mean, show = summary.figures["mean"][:, j], summary.usual_rounding(j)
+        show = summary.shown_alike(j)
         rows = [
-            [group_name(key), *("" if g < 0 else show(mean[g]) for g in own)]
+            [group_name(key), *("" if g < 0 else show(g) for g in own)]
             for key, own in zip(down, shown, strict=True)
         ]
         found.append(TextTable(f"Mean {printable(summary.columns[j])}", head, rows, 1, omitted))

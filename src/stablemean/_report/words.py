@@ -44,6 +44,7 @@ class Rounding(NamedTuple):
         if places is None or places > MOST_PLACES or not abs(value) < LARGEST_PLAIN:
             text = number(value)
         else:
+            places += places < 0 and abs(value) < 10 ** (1 - places)  # Or 140 would read as 100.
             value = round(value, places) + 0  # Adding 0 turns -0 into 0.
             text = f"{value:,.{max(places, 0)}f}"
         return f"+{text}{self.suffix}" if self.signed and value > 0 else f"{text}{self.suffix}"

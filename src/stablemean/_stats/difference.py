@@ -102,6 +102,7 @@ def _of_proportions(own: Shape, base: Shape, critical: Vector) -> _Test:
     value rises by the skew of the difference (Cornish and Fisher).
     """
     pooled = (own.mean * own.trials + base.mean * base.trials) / (own.trials + base.trials)
+    pooled = pooled.clip(0, 1)  # A covariate can move a proportion past its ends.
     spread = np.sqrt(pooled * (1 - pooled) * (1 / own.trials + 1 / base.trials))
     skew = ratio((1 - 2 * pooled) * (1 / own.trials - 1 / base.trials), spread)
 

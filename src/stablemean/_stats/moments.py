@@ -52,6 +52,12 @@ class Moments:
         """Return the standardised mean under the first weighting, or NaN if no cell counts."""
         return np.divide(self.sum[0], self.weight[0], dtype=np.float64)
 
+    def over_groups(self) -> "Moments":
+        """Return the sums of all the groups together."""
+        if self.sum.ndim < 3:
+            return self
+        return Moments(*(array.sum(axis=1) for array in self._arrays()))
+
     def __add__(self, other: "Moments") -> "Moments":
         pairs = zip(self._arrays(), other._arrays(), strict=True)
         return Moments(*(np.add(own, more, dtype=np.float64) for own, more in pairs))

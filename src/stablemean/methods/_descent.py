@@ -36,11 +36,11 @@ def minimize(problem: Problem, solve: Callable[[float], Vector]) -> Outcome:
     """Run a solver for the best weights of a given mass, unless there is nothing to remove."""
     eps, weights, steps = problem.contamination, problem.start, []
     stop = bound_or_budget(problem, eps)
-    scores = top_direction(problem.geometry, weights)
+    scores = problem.examine(weights)
     if not (status := stop(weights, scores)):
         weights = solve((1 - eps) * len(weights))
         steps = [Step(float((problem.start - weights).sum()), None)]
-        scores = top_direction(problem.geometry, weights)
+        scores = problem.examine(weights)
         status = stop(weights, scores) or Status.BUDGET_SPENT
     return Outcome(Run(weights, status, scores, steps))
 

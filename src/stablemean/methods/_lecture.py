@@ -9,26 +9,38 @@ import numpy as np
 from stablemean._arrays import Vector
 from stablemean._errors import InputError
 from stablemean._linalg import Geometry, KrylovGeometry
-from stablemean._linalg.loop import Run, Step, run_filter
+from stablemean._linalg.loop import Step, run_filter
+from stablemean._status import Status
 from stablemean.methods._cuts import downweight
 from stablemean.methods._problem import Method, Outcome, Problem, sample_deviation
 from stablemean.methods._scores import Scores, top_direction
 from stablemean.methods._stops import bound_or_budget
+from stablemean.methods._universal import tail_cut
 
 TRUNCATION = 20  # By Markov, under eps / 20 of the good rows have a squared radius of 20 d / eps.
 
 
-def safe_filter(problem: Problem, examine: Callable[[Vector], Scores]) -> Run[Scores]:
+def safe_filter(problem: Problem, examine: Callable[[Vector], Scores]) -> Outcome:
     """Apply 1DFilter until the variance is under the threshold, above which each step is safe.
 
-    Safe steps remove a share 2 eps at most (Lemma 3.3), so that is the budget.
+    Safe steps remove a share 2 eps at most (Lemma 3.3), so that is the budget. With light tails the
+    stop lies lower, where the good rows hold most of the score, so Theorem A.3's steps go on.
     """
-    budget = 2 * problem.contamination
+    budget, in_the_tail, is_safe = 2 * problem.contamination, tail_cut(problem), True
 
     def cut(weights: Vector, scores: Scores) -> Vector:
-        return downweight(weights, scores.values, problem.spare(weights, budget))
+        nonlocal is_safe
+        if scores.variance > problem.safe_threshold(weights):
+            return downweight(weights, scores.values, problem.spare(weights, budget))
+        is_safe = False
+        return in_the_tail(weights, scores)
 
-    return run_filter(problem.start, examine, bound_or_budget(problem, budget), cut)
+    run = run_filter(problem.start, examine, bound_or_budget(problem, budget), cut)
+    is_past_safe = (
+        run.status is Status.BOUND_NOT_MET
+        and run.evidence.variance <= problem.safe_threshold(run.weights)
+    )
+    return Outcome(run, safe=is_safe and not is_past_safe)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,10 +79,11 @@ class Filter(Method):
             start = self._filter_by_sample(replace(problem, start=start), self.subsample)
         if start.sum() <= (1 - 2 * problem.contamination) * len(start):
             start = problem.start  # A shortcut that spends the whole budget is not taken.
-        run = safe_filter(replace(problem, start=start), partial(top_direction, geometry))
+        examine = partial(problem.examine, geometry=geometry)
+        run, is_safe = safe_filter(replace(problem, start=start), examine)
         if shortcut := float((problem.start - start).sum()):
             run.steps.insert(0, Step(shortcut, None))
-        return Outcome(run, safe=not shortcut)
+        return Outcome(run, safe=is_safe and not shortcut)
 
     def _linalg(self, problem: Problem) -> Geometry:
         return KrylovGeometry(problem.rows) if self.power_method else problem.geometry
@@ -81,7 +94,7 @@ class Filter(Method):
         if not sample.start.any():
             return problem.start
         geometry, weights = self._linalg(sample), problem.start
-        for _, along in safe_filter(sample, partial(top_direction, geometry)).steps:
+        for _, along in safe_filter(sample, partial(top_direction, geometry)).run.steps:
             projections = problem.rows.project(geometry.directions(along.axis[None]))
             weights = weights * np.maximum(
                 1 - (projections[0] - along.centre) ** 2 / along.worst, 0

@@ -8,6 +8,7 @@ from stablemean._arrays import Vector, middle, ratio
 from stablemean._default.rule import KEPT, Labels
 from stablemean._default.sketches import Map, thinned_map
 from stablemean._linalg.loop import Step
+from stablemean._linalg.protocol import UpperBound
 from stablemean._status import Status
 from stablemean.methods._convex import Convex
 from stablemean.methods._descent import GradientDescent
@@ -34,7 +35,7 @@ class Weighing(NamedTuple):
     status: Status
     steps: list[Step]  # Each trace is a direction in the standardised columns, or None.
     map: Map
-    variance: float  # The largest that is left, standardised.
+    top: UpperBound  # Of the variance that is left, standardised.
     safe: bool  # Whether all that was removed holds more bad weight than good.
 
 
@@ -55,8 +56,8 @@ def weigh(method: Method, problem: Problem, before: Labels, lossless: bool) -> W
     scores = _scores(outcome, before)
     axes = problem.geometry.spectrum(problem.start / problem.start.sum(), 2).axes
     view = thinned_map(problem.geometry.project(axes), run.weights >= 1 / 2)
-    steps = _lift(problem, run.steps)
-    return Weighing(run.weights, scores, status, steps, view, run.evidence.variance, safe)
+    steps, top = _lift(problem, run.steps), run.evidence.proven or problem.upper_bound(run.weights)
+    return Weighing(run.weights, scores, status, steps, view, top._replace(axis=None), safe)
 
 
 def _scores(outcome: Outcome, before: Labels) -> Vector:

@@ -10,7 +10,9 @@ import numpy as np
 from stablemean._arrays import Vector
 from stablemean._linalg import Geometry, StandardRows, geometry_of
 from stablemean._linalg.loop import Run
-from stablemean.methods._scores import Scores
+from stablemean._linalg.protocol import UpperBound
+from stablemean.methods._scores import Scores, along_axis, top_direction
+from stablemean.methods._tails import LightTails
 
 ROUNDING = 1e-9  # A budget is spent when less than this share of the rows is left of it.
 
@@ -31,6 +33,8 @@ class Problem:
     contamination: float
     sigma: float | None  # A bound on the clean population's deviation, standardised.
     rng: np.random.Generator
+    is_rng_the_users: bool = False  # If not, a proof takes its random start from all the rows.
+    tails: LightTails | None = None
 
     @cached_property
     def geometry(self) -> Geometry:
@@ -42,7 +46,37 @@ class Problem:
         spare = float(weights.sum()) - (1 - budget) * n
         return spare if spare > ROUNDING * n else 0.0
 
+    def examine(self, weights: Vector, geometry: Geometry | None = None) -> Scores:
+        """Score along the top eigenvector. Before that lets a filter stop, it is found for sure."""
+        geometry = geometry or self.geometry
+        scores = top_direction(geometry, weights)
+        if self.sigma is None or scores.variance > self.threshold(weights):
+            return scores
+        proven = self.upper_bound(weights, geometry)
+        assert proven.axis is not None
+        again = along_axis(geometry, weights, proven.axis)
+        return (again if again.variance > self.threshold(weights) else scores)._replace(
+            proven=proven
+        )
+
+    def upper_bound(self, weights: Vector, geometry: Geometry | None = None) -> UpperBound:
+        rng = self.rng if self.is_rng_the_users else None
+        return (geometry or self.geometry).upper_bound(weights / weights.sum(), rng)
+
     def threshold(self, weights: Vector) -> float:
+        """Return the variance at which to stop, or 0 without sigma.
+
+        With light tails it is sigma^2 (1 + delta^2 / eps), by Theorems 1.3 and A.3, with an
+        allowance for sampling.
+        """
+        safe = self.safe_threshold(weights)
+        if self.tails is None or self.sigma is None:
+            return safe
+        in_tail = self.tails.variance_in(self.contamination, *self.rows.shape)
+        whole = (1 + self.tails.allowance(*self.rows.shape)) ** 2 / float(weights.mean())
+        return min(safe, self.sigma**2 * (whole + in_tail))
+
+    def safe_threshold(self, weights: Vector) -> float:
         """Return the variance above which a 1DFilter step is safe, or 0 without sigma.
 
         This is the sharp form of the lecture's constant C.

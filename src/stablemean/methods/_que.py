@@ -8,7 +8,7 @@ from stablemean._linalg.loop import run_filter
 from stablemean.methods._cuts import drop_worst
 from stablemean.methods._lecture import safe_filter
 from stablemean.methods._problem import Method, Outcome, Problem
-from stablemean.methods._scores import Scores, quantum_entropy, top_direction
+from stablemean.methods._scores import Scores, quantum_entropy
 from stablemean.methods._stops import bound_or_budget
 
 CUTS = 4  # Rescoring a few times lets later cuts see what the first rows hid.
@@ -39,14 +39,14 @@ class Que(Method):
 
         def examine(weights: Vector) -> Scores:
             # These scores average over directions, so only the top one can say when to stop.
-            top = top_direction(problem.geometry, weights)
+            top = problem.examine(weights)
             if problem.sigma is None and not problem.spare(weights, eps):
                 return top
             scores = quantum_entropy(problem.geometry, weights, self.alpha)
-            return scores if scores.variance > problem.threshold(weights) else top
+            return scores if scores.variance > problem.safe_threshold(weights) else top
 
         if problem.sigma is not None:
-            return Outcome(safe_filter(problem, examine), safe=True)
+            return safe_filter(problem, examine)
         portion = problem.spare(problem.start, eps) / CUTS
 
         def cut(weights: Vector, scores: Scores) -> Vector:

@@ -6,6 +6,7 @@ import numpy as np
 
 from stablemean._arrays import Matrix, Vector, ratio
 from stablemean._linalg import Geometry
+from stablemean._linalg.protocol import UpperBound
 
 PROJECTED_CELLS = 2**23  # Projections are held this many numbers at a time.
 
@@ -24,12 +25,17 @@ class Scores(NamedTuple):
     values: Vector
     variance: float  # Their weighted mean: the variance along whatever was scored.
     trace: Along | None = None
+    proven: UpperBound | None = None  # If the top eigenvalue under these weights has been bounded.
 
 
 def top_direction(geometry: Geometry, weights: Vector) -> Scores:
     """Score by the squared projection on the top eigenvector: the lecture's equation (5)."""
+    return along_axis(geometry, weights, geometry.spectrum(weights / weights.sum(), 1).axes)
+
+
+def along_axis(geometry: Geometry, weights: Vector, axes: Matrix) -> Scores:
+    """Score by the squared projection on the first of these axes."""
     shares = weights / weights.sum()
-    axes = geometry.spectrum(shares, 1).axes
     along = geometry.project(axes)[0].astype(np.float64)
     values = np.square(_centred(along[None], shares)[0])
     trace = Along(axes[0], float(along @ shares), float(values[weights > 0].max()))

@@ -1,8 +1,8 @@
 """The paper's universal filter (Theorem A.3), which needs no sigma."""
 
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from stablemean._arrays import Vector
 from stablemean._linalg.loop import run_filter
 from stablemean.methods._cuts import downweight, tail_threshold
 from stablemean.methods._problem import Method, Outcome, Problem
-from stablemean.methods._scores import Scores, top_direction
+from stablemean.methods._scores import Scores
 from stablemean.methods._stops import bound_or_budget
 
 # Rows with next to no weight can set the step, and so cost one step each. A run that has taken
@@ -27,17 +27,21 @@ class UniversalFilter(Method):
     """
 
     def weigh(self, problem: Problem) -> Outcome:
-        eps, n = problem.contamination, len(problem.start)
-        steps = itertools.count()
+        stop = bound_or_budget(problem, 2 * problem.contamination)
+        return Outcome(run_filter(problem.start, problem.examine, stop, tail_cut(problem)))
 
-        def cut(weights: Vector, scores: Scores) -> Vector:
-            tail = scores.values >= tail_threshold(weights, scores.values, eps * n)
-            # As printed, the last step overshoots, and tied rows all drop at once.
-            most = min(eps * n, problem.spare(weights, 2 * eps))
-            dust = tail & (weights < DUST)
-            if next(steps) > PATIENCE and 0 < weights @ dust <= most:
-                return weights * ~dust
-            return downweight(weights, np.where(tail, scores.values, 0), most)
 
-        examine = partial(top_direction, problem.geometry)
-        return Outcome(run_filter(problem.start, examine, bound_or_budget(problem, 2 * eps), cut))
+def tail_cut(problem: Problem) -> Callable[[Vector, Scores], Vector]:
+    """Return Theorem A.3's step, for one run."""
+    eps, n, steps = problem.contamination, len(problem.start), itertools.count()
+
+    def cut(weights: Vector, scores: Scores) -> Vector:
+        tail = scores.values >= tail_threshold(weights, scores.values, eps * n)
+        # As printed, the last step overshoots, and tied rows all drop at once.
+        most = min(eps * n, problem.spare(weights, 2 * eps))
+        dust = tail & (weights < DUST)
+        if next(steps) > PATIENCE and 0 < weights @ dust <= most:
+            return weights * ~dust
+        return downweight(weights, np.where(tail, scores.values, 0), most)
+
+    return cut

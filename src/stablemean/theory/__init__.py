@@ -9,6 +9,7 @@ from stablemean.theory._certificates import (
     any_weights_bound,
     safe_steps_bound,
     spectral_signature_bound,
+    stable_bound,
 )
 from stablemean.theory._rates import (
     bounded_covariance_rate,
@@ -40,6 +41,7 @@ __all__ = [
     "stability_from_covariance",
     "stability_from_moments",
     "stability_rate",
+    "stable_bound",
     "stable_subset",
     "subgaussian_reference",
 ]

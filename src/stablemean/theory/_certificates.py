@@ -23,7 +23,7 @@ class Certificate:
     bound : float
         The distance. It is infinite if the run proves nothing.
     kind : str
-        Which bound applies, "safe steps" or "any weights".
+        Which bound applies, "safe steps", "any weights" or "stability"; or "refuted".
     conditions : tuple[str, ...]
         What must be true for the bound to hold.
     """
@@ -98,6 +98,59 @@ def safe_steps_bound(
     _check(contamination, removed, variance, sigma)
     bad = max(contamination - removed / 2, 0)
     return _bound(contamination + removed / 2, bad, variance, sigma)
+
+
+def stable_bound(
+    *,
+    contamination: float,
+    removed: float,
+    variance: float,
+    least_variance: float,
+    tail_variance: float,
+) -> float:
+    """Bound the error of any weights, if the clean sample has light tails: Theorem 1.3's lemma.
+
+    The good rows that are left then explain nearly all of `variance`, so the bad ones have little
+    of it to move the mean with. The bound is infinite where the assumptions cannot all hold.
+
+    Parameters
+    ----------
+    contamination : float
+        The share eps of bad rows.
+    removed : float
+        The share of the weight that was removed.
+    variance : float
+        The top eigenvalue of the weighted covariance.
+    least_variance : float
+        The clean sample's least variance in any direction.
+    tail_variance : float
+        The most of it that a share `contamination + removed` of the rows holds in any direction.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> from stablemean.theory import stable_bound
+    >>> known = dict(contamination=0.01, removed=0.01, least_variance=1, tail_variance=0.14)
+    >>> round(stable_bound(variance=1.1, **known), 3)
+    0.103
+    """
+    _check(contamination, removed, variance, least_variance)
+    check_number("tail_variance", tail_variance)
+    eps, mass = contamination, 1 - removed
+    # Along the error e, the good rows sum to at most `pull`. By Cauchy and Schwarz the bad ones
+    # then give (mass e - pull)^2 <= eps (excess + mass e^2).
+    pull, excess = (
+        sqrt((eps + removed) * tail_variance),
+        mass * variance - least_variance + tail_variance,
+    )
+    square = mass * (mass - eps)
+    discriminant = eps * (mass * pull**2 + square * excess)
+    if square <= 0 or discriminant < 0:
+        return inf
+    return (mass * pull + sqrt(discriminant)) / square
 
 
 def spectral_signature_bound(*, contamination: float, variance: float) -> float:
