@@ -25,7 +25,7 @@ PUBLIC = [
         for module in (stablemean, datasets, theory)
         for name in module.__all__
     ),
-    stablemean.sklearn.RobustMean,
+    *(getattr(stablemean.sklearn, name) for name in stablemean.sklearn.__all__),
 ]
 EXAMPLES = [own for own in PUBLIC if inspect.isfunction(own) or ">>>" in (own.__doc__ or "")]
 

@@ -8,14 +8,14 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from stablemean.sklearn import RobustMean
+from stablemean.sklearn import RobustCovariance, RobustMean, RobustRegressor
 
 NO_QUOTA = "It demands outliers in clean data, and contamination is a bound, not a quota."
 
 
 @pytest.mark.filterwarnings("ignore::stablemean.StableMeanWarning")
 @parametrize_with_checks(
-    [RobustMean()],
+    [RobustMean(), RobustCovariance(), RobustRegressor()],
     expected_failed_checks=lambda _: dict.fromkeys(
         ["check_outliers_train", "check_outliers_fit_predict"], NO_QUOTA
     ),

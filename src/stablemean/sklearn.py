@@ -1,4 +1,4 @@
-"""A scikit-learn estimator. It needs the extra `sklearn`."""
+"""scikit-learn estimators. They need the extra `sklearn`."""
 
 from typing import Any, Literal, Self
 
@@ -8,20 +8,29 @@ from stablemean._extras import require
 
 require("sklearn", "sklearn")
 
-from sklearn.base import BaseEstimator, OutlierMixin
+from sklearn.base import BaseEstimator, OutlierMixin, RegressorMixin
+from sklearn.covariance import EmpiricalCovariance
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from stablemean import robust_mean
+from stablemean import robust_covariance, robust_mean, robust_regression
 from stablemean._arrays import Index, Vector
-from stablemean._data import library_of
+from stablemean._checks import generator
+from stablemean._data import as_rows, library_of
+from stablemean._default.rule import INVALID_SCORE
+from stablemean._default.scan import empty_rows
+from stablemean._estimators.by_group import CLASS_COLUMNS
+from stablemean._estimators.novelty import Novelty
 
-__all__ = ["RobustMean"]
+__all__ = ["RobustCovariance", "RobustMean", "RobustRegressor"]
 
 ACCEPTED = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "ensure_all_finite": False}
 
 
 class RobustMean(OutlierMixin, BaseEstimator):  # type: ignore[misc]
     """The default method of `stablemean.robust_mean`, as an outlier detector.
+
+    A new row is flagged if a fitted cut takes it, or if it has no values. Vectors of 32 dimensions
+    or more are also flagged by their distance, at a threshold that 1% of held-out rows pass.
 
     Parameters
     ----------
@@ -70,11 +79,9 @@ class RobustMean(OutlierMixin, BaseEstimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the mean and the cuts. `y` is ignored."""
         table = library_of(X) in ("pandas", "polars", "pyarrow")
-        rng = self.random_state
-        if isinstance(rng, np.random.RandomState):
-            rng = rng.randint(np.iinfo(np.int32).max)
+        X, rng = validate_data(self, X, **ACCEPTED), _seed(self.random_state)
         self.result_ = robust_mean(
-            validate_data(self, X, **ACCEPTED),
+            X,
             contamination=self.contamination,
             scale=self.scale or ("columns" if table else None),
             rng=rng,
@@ -84,12 +91,22 @@ class RobustMean(OutlierMixin, BaseEstimator):  # type: ignore[misc]
             ~self.result_.outliers,
             -1.0,
         )
+        are_vectors = self.result_.scale == "shared" and X.shape[1] >= CLASS_COLUMNS
+        self._novelty = None
+        if are_vectors and not hasattr(X, "tocsr"):
+            rows = as_rows(X).rows
+            self._novelty = Novelty.fitted(rows, self.support_ & ~empty_rows(rows), generator(rng))
         return self
 
     def score_samples(self, X: Any) -> Vector:
         """Return the negated scores: the lower, the more abnormal."""
         check_is_fitted(self)
-        return -self.result_.score(validate_data(self, X, reset=False, **ACCEPTED))
+        data = as_rows(validate_data(self, X, reset=False, **ACCEPTED))
+        scores = self.result_.score(data)
+        if self._novelty:
+            novelty = np.nan_to_num(self._novelty.score(data.rows)).clip(max=INVALID_SCORE)
+            scores = np.where(scores > 1, np.maximum(scores, novelty), novelty)
+        return -np.where(empty_rows(data.rows), INVALID_SCORE, scores)
 
     def decision_function(self, X: Any) -> Vector:
         """Return the scores shifted so that outliers are negative."""
@@ -103,3 +120,134 @@ class RobustMean(OutlierMixin, BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
+
+
+class RobustCovariance(EmpiricalCovariance):  # type: ignore[misc]
+    """`stablemean.robust_covariance`, with the attributes and methods of `MinCovDet`.
+
+    Parameters
+    ----------
+    contamination : float, optional
+        The largest share of rows that may be bad. It is a bound, never a quota.
+    store_precision : bool, default True
+        Whether to store `precision_`.
+    random_state
+        Seeds the sampling of large inputs. With None, equal input gives equal output.
+
+    Attributes
+    ----------
+    location_, covariance_, precision_
+        Of the kept rows. As in scikit-learn, the covariance is divided by their number.
+    support_
+        Whether each training row was kept.
+    dist_
+        Each training row's squared Mahalanobis distance.
+    result_
+        The whole result of `robust_covariance`.
+
+    Examples
+    --------
+    >>> from stablemean.sklearn import RobustCovariance
+    >>> RobustCovariance().fit([[9.0], [11.0], [10.0], [9.0], [11.0], [500.0]]).covariance_.round(1)
+    array([[0.8]])
+    """
+
+    assume_centered = False
+
+    def __init__(
+        self,
+        *,
+        contamination: float | None = None,
+        store_precision: bool = True,
+        random_state: Any = None,
+    ) -> None:
+        self.contamination = contamination
+        self.store_precision = store_precision
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Estimate the covariance. `y` is ignored."""
+        X, rng = validate_data(self, X, ensure_min_samples=2, **ACCEPTED), _seed(self.random_state)
+        self.result_ = found = robust_covariance(X, contamination=self.contamination, rng=rng)
+        self.location_, self.support_ = found.mean, ~found.outliers
+        self.covariance_ = found.covariance * (1 - 1 / found._spread.size)
+        self.precision_ = (
+            np.linalg.pinv(self.covariance_, hermitian=True) if self.store_precision else None
+        )
+        self.dist_ = self._distances(X)
+        return self
+
+    def mahalanobis(self, X: Any) -> Vector:
+        """Return each row's squared Mahalanobis distance."""
+        check_is_fitted(self)
+        return self._distances(validate_data(self, X, reset=False, **ACCEPTED))
+
+    def _distances(self, X: Any) -> Vector:
+        return self.result_.mahalanobis(X) / (1 - 1 / self.result_._spread.size)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+
+class RobustRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """`stablemean.robust_regression`, which on clean data is `LinearRegression` or `Ridge`.
+
+    Parameters
+    ----------
+    alpha : float, default 0
+        The ridge penalty.
+    contamination : float, optional
+        The largest share of rows that may be bad. It is a bound, never a quota.
+    random_state
+        Seeds the sampling of large inputs. With None, equal input gives equal output.
+
+    Attributes
+    ----------
+    coef_, intercept_
+        The fit.
+    outliers_
+        Whether each training row was flagged.
+    result_
+        The whole result of `robust_regression`.
+
+    Examples
+    --------
+    >>> from stablemean.sklearn import RobustRegressor
+    >>> X, y = [[x] for x in range(20)], [2 * x + (-1) ** x for x in range(19)] + [900]
+    >>> RobustRegressor().fit(X, y).coef_.round(1)
+    array([2.])
+    """
+
+    def __init__(
+        self, alpha: float = 0.0, *, contamination: float | None = None, random_state: Any = None
+    ) -> None:
+        self.alpha = alpha
+        self.contamination = contamination
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Fit the model. A row with a missing feature is left out."""
+        X, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=2, **ACCEPTED)
+        rng = _seed(self.random_state)
+        self.result_ = found = robust_regression(
+            X, y, alpha=self.alpha, contamination=self.contamination, rng=rng
+        )
+        self.coef_, self.intercept_, self.outliers_ = found.coef, found.intercept, found.outliers
+        return self
+
+    def predict(self, X: Any) -> Vector:
+        """Predict the target. A missing feature gives NaN."""
+        check_is_fitted(self)
+        return self.result_.predict(validate_data(self, X, reset=False, **ACCEPTED))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+
+def _seed(random_state: Any) -> Any:
+    is_legacy = isinstance(random_state, np.random.RandomState)
+    return random_state.randint(np.iinfo(np.int32).max) if is_legacy else random_state

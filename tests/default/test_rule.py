@@ -48,7 +48,16 @@ def test_a_file_of_version_1_opens_whole(tmp_path):
     assert np.flatnonzero(rule.score(rows) > 1).tolist() == [1, 2, 3, 4]
     rule.save(tmp_path / "again.json")
     saved, again = (json.loads(path.read_text()) for path in (VERSION_1, tmp_path / "again.json"))
-    assert {name: again[name] for name in saved} == saved
+    assert {name: again[name] for name in saved} == saved | {"version": 2}
+    assert not rule.flags_zeros
+
+
+def test_a_file_of_version_2_opens_whole(tmp_path):
+    rule = Rule.load(path := VERSION_1.with_name("rule_version_2.json"))
+    assert (rule.score([np.zeros(32), np.full(32, 0.2)]) > 1).tolist() == [True, False]
+    rule.save(tmp_path / "again.json")
+    saved, again = (json.loads(own.read_text()) for own in (path, tmp_path / "again.json"))
+    assert {name: again[name] for name in saved} == saved | {"version": again["version"]}
 
 
 def test_a_rule_from_clean_rows_catches_tomorrows_slips_in_their_own_column(rng):
@@ -86,7 +95,7 @@ def test_a_rule_takes_no_other_settings_and_no_other_columns(dirty):
     [
         (lambda fields: "[1, 2", "not a whole saved rule"),
         (lambda fields: "[1, 2]", "not a whole saved rule"),
-        (lambda fields: fields | {"version": 2}, "version 2.*Upgrade"),
+        (lambda fields: fields | {"version": 3}, "version 3.*Upgrade"),
         (lambda fields: fields | {"format": "other"}, "its format"),
         (lambda fields: fields | {"cutoffs": [1.0]}, "not a whole saved rule"),
         (lambda fields: fields | {"centre": [None] * 8}, "centre lacks a number"),

@@ -181,6 +181,13 @@ class Block:
         y = values if weights is None else values * like(np.sqrt(weights)[:, None], values)
         return host(y @ y.T if side == "rows" else y.T @ y)  # One operand twice reaches syrk.
 
+    def zero_rows(self) -> Mask:
+        """Mark the rows that hold only zeros. In dense data, the first column clears nearly all."""
+        found = np.array(host(self.cells[:, 0] == 0))
+        if found.any():
+            found[found] = ~self.dense()[found].any(axis=1)
+        return found
+
     def find(self, mask: Cells) -> CellList:
         """List the cells that a mask marks."""
         marks = host(mask)

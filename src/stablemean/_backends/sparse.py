@@ -67,6 +67,9 @@ class SparseBlock(Block):
         y = y if weights is None else sparse.diags_array(np.sqrt(weights)) @ y
         return (y @ y.T if side == "rows" else y.T @ y).toarray()
 
+    def zero_rows(self) -> Mask:
+        return self.holding(self.cells != 0).sum(axis=1) == 0
+
     def find(self, mask: Cells) -> CellList:
         found, own = np.flatnonzero(mask), self._matrix
         rows = np.searchsorted(own.indptr, found, side="right") - 1

@@ -13,11 +13,13 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from stablemean import RegressionResult
 from stablemean._estimators.base import tidy_columns
 from stablemean._files.table import Dialect
 from stablemean._files.write import write_text
 from stablemean._report import tables
 from stablemean._report.answer import answers
+from stablemean._report.coefficients import coefficients
 from stablemean._report.summary import Summary, Suspect
 from stablemean._report.tables import Origin, TextTable
 
@@ -45,6 +47,8 @@ def show(summary: Summary, origin: Origin, suspects: Sequence[Suspect], form: st
 
 def _as_data(summary: Summary) -> Any:
     """Return one record for each group and column."""
+    if isinstance(summary.outcome, RegressionResult):
+        return pa.table(summary.outcome._columns(summary.level))
     keys = summary.keys if summary.grouped else None
     columns = tidy_columns(summary.figures, summary.columns, keys, summary.whole._key_names)
     data = {
@@ -65,10 +69,8 @@ def _show_tables(summary: Summary, origin: Origin, suspects: Sequence[Suspect]) 
     if reconfigure := getattr(sys.stdout, "reconfigure", None):
         reconfigure(errors="backslashreplace")
     console = Console(width=None if sys.stdout.isatty() else PIPED_WIDTH, highlight=False)
-    most = ALL_MEANS if summary.shifts.size <= ALL_MEANS else SOME_MEANS
-    results = [*tables.differences(summary, most), *tables.pivots(summary, ALL_MEANS)]
     shown = [
-        *((own, "--format csv gives them all.") for own in [*results, tables.means(summary, most)]),
+        *((own, "--format csv gives them all.") for own in _results(summary)),
         (tables.groups(summary, SOME_MEANS, origin), "--review FILE covers them all."),
         (tables.suspects(summary, suspects, origin), "--flagged FILE writes them all."),
     ]
@@ -85,6 +87,14 @@ def _show_tables(summary: Summary, origin: Origin, suspects: Sequence[Suspect]) 
     for note in tables.notes(summary, origin):
         console.print(Text(note), soft_wrap=True)
     console.print(Text(summary.verdict, style="bold"), soft_wrap=True)
+
+
+def _results(summary: Summary) -> list[TextTable]:
+    if isinstance(summary.outcome, RegressionResult):
+        return [TextTable("Coefficients", *coefficients(summary.outcome, summary.level), 1)]
+    most = ALL_MEANS if summary.shifts.size <= ALL_MEANS else SOME_MEANS
+    pivots = tables.pivots(summary, ALL_MEANS)
+    return [*tables.differences(summary, most), *pivots, tables.means(summary, most)]
 
 
 def _answers(summary: Summary) -> list[str]:

@@ -20,6 +20,7 @@ from stablemean import (
     compare_means,
     robust_mean,
     robust_mean_by,
+    robust_regression,
 )
 from stablemean._arrays import Index
 from stablemean._backends.progress import report
@@ -54,6 +55,7 @@ class Job:
     trusted: Sequence[str]
     rule: Path | None
     experiment: Experiment
+    regress: str | None
     day_first: bool | None
     level: float
     format: str
@@ -66,6 +68,7 @@ def run(job: Job) -> None:
     job.experiment.check(has_groups=bool(job.request.by))
     if "--save-rule" in job.outputs and job.request.by:
         raise InputError("--save-rule saves one rule, but with --by each group has its own.")
+    _check_regression(job)
     check_targets(job.outputs, job.path)
     request, keywords = _read_options(job)
     with running(progress=sys.stderr.isatty()), warnings.catch_warnings():
@@ -83,6 +86,24 @@ def run(job: Job) -> None:
     display.show(findings.summary, findings.origin, suspects, job.format)
 
 
+def _check_regression(job: Job) -> None:
+    request, keywords = job.request, job.keywords
+    others: dict[str, Any] = {
+        "--by": request.by,
+        request.weight_option: request.weight,
+        "--unit": request.unit,
+    }
+    others |= {
+        "--trusted": job.trusted,
+        "--rule": job.rule,
+        "--method": keywords["method"] != "auto",
+    }
+    others |= {f"--{name}": keywords[name] for name in ("sigma", "scale")}
+    others |= {name: name in job.outputs for name in ("--report", "--save-rule")}
+    if job.regress is not None and (given := [name for name, own in others.items() if own]):
+        raise InputError(f"--regress cannot be combined with {given[0]}.")
+
+
 def _read_options(job: Job) -> tuple[Request, dict[str, Any]]:
     """Return what to read and the functions' keywords, which are checked before any reading."""
     request, rule = job.request, job.rule and Rule.load(job.rule)
@@ -93,7 +114,10 @@ def _read_options(job: Job) -> tuple[Request, dict[str, Any]]:
         vector = r"\[\d+\]$" if rule.scale == "shared" else "$"
         request = replace(request, columns=[re.sub(vector, "", str(name)) for name in rule.columns])
     if request.columns:
-        request = replace(request, columns=[*request.columns, *job.experiment.columns()])
+        request = replace(
+            request,
+            columns=[*request.columns, *job.experiment.columns(), *filter(None, [job.regress])],
+        )
     known = {"missing_values": missing, "bounds": dict(map(_read_bounds, job.bounds)), "rule": rule}
     keywords: dict[str, Any] = job.keywords | {
         name: value for name, value in known.items() if value
@@ -116,6 +140,15 @@ def _read_bounds(text: str) -> tuple[str, tuple[float | None, float | None]]:
 
 
 def _estimate(table: Table, keys: Any, job: Job, keywords: dict[str, Any]) -> Outcome:
+    if job.regress is not None:
+        if why := table.skipped.get(job.regress):
+            raise InputError(
+                f"--regress: {job.regress!r} was skipped ({why}). --columns overrides that."
+            )
+        known: dict[str, Any] = {
+            name: keywords.get(name) for name in ("contamination", "missing_values", "bounds")
+        }
+        return robust_regression(table.data, job.regress, **known)
     names, experiment = table.data.layout.labels or (), job.experiment
     keywords = keywords | {
         "frequency_weight" if job.request.are_counts else "sample_weight": table.weights,
@@ -157,8 +190,9 @@ class _Findings:
 
     def worst(self, count: int) -> list[Suspect]:
         """Return the totals rows and the worst of the others, worst first."""
-        found = self._suspects(np.sort(self.summary.worst(count)), with_totals=True)
-        return sorted(found.values(), key=lambda row: -row.score)[:count]
+        rows = self.summary.worst(count)
+        found = self._suspects(np.sort(rows), with_totals=True)
+        return [found[own] for own in [*self.table.summaries, *self.records[rows].tolist()]][:count]
 
     def writer(self, option: str, path: Path, top: int) -> Callable[[BinaryIO], object]:
         """Return what writes the file of an option."""

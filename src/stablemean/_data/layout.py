@@ -63,6 +63,24 @@ class Layout:
             values = [f"{self.name(j)}: {value}" for j, value in enumerate(values)]
         return ", ".join(values + ["..."] * (self.width > len(values)))
 
+    @property
+    def frame_library(self) -> str:
+        """The library in which to make a table of results."""
+        return self.kind if self.kind in ("polars", "pyarrow") else "pandas"
+
+    def wrap_square(self, matrix: NDArray[Any]) -> Any:
+        """Return a value for each pair of columns, in the input's kind and precision."""
+        with np.errstate(over="ignore"):
+            matrix = matrix.astype(self.dtype)
+        if self.device is not None or self.kind == "numpy" or self.labels is None:
+            return self.on_device(matrix)
+        library = importlib.import_module(self.kind)
+        if self.kind == "pandas":
+            return library.DataFrame(matrix, index=self.labels, columns=self.labels)
+        if self.kind == "polars":
+            return library.DataFrame(matrix, schema=list(self.labels), orient="row")
+        return library.table(list(matrix.T), names=list(self.labels))
+
     def without_units(self) -> "Layout":
         """Return the layout for figures that are never durations, such as shares."""
         return replace(self, durations=())

@@ -25,12 +25,14 @@ from stablemean._default.search import Filtered, Search, wipes_out_an_outcome
 from stablemean._default.settings import OVERRUN, Settings
 from stablemean._default.sketches import Map, Profile, thinned_map
 from stablemean._default.tail_test import FEWEST_VALUES, VOID
-from stablemean._linalg import Standardizer, geometry_of
+from stablemean._linalg import Standardizer, StandardRows, geometry_of
 from stablemean._linalg.standardizer import SAFE
 
 ODD_SHARE = 0.25  # A row is odd if its other cells put it among this share of the longest rows.
 NEARLY_ALL = 0.97  # Junk rows can hold most of a rare amount's values, but hardly this share.
 
+EMBEDDING_WIDTHS = range(32, 2**13 + 1)  # Not tuning: those of the models in use.
+ALIKE_LENGTHS = 1.25  # The quartiles of embeddings' lengths are within this factor, unscaled too.
 ROUGH_CELLS = 2**17  # Not tuning: past this, exact eigenvectors would be most of the cost.
 STANDARD_ERRORS = 3  # Not tuning: the usual bar for a count that chance does not explain.
 
@@ -106,6 +108,9 @@ class _Fitting:
         self.scales = Scales.of(columns, n, self.judged, self.far and self.far.scale, self.shared)
         standardizer = Standardizer(columns.centre, self.scales.unit, invalid)
         self.rule = Rule(standardizer, scale, settings.contamination, trusted=settings.trusted)
+        self.has_zeros = False
+        if self.shared and settings.finds_codes and d in EMBEDDING_WIDTHS:
+            self._look_for_failed_embeddings()
         self.is_sound = self._has_only_sound_cells()
         if self.far:
             self._set_cutoffs(self.far.cutoff)
@@ -136,6 +141,17 @@ class _Fitting:
             filtered and thinned_map(filtered.first_points, self.kept),
             self.is_sound,
         )
+
+    @np.errstate(invalid="ignore")
+    def _look_for_failed_embeddings(self) -> None:
+        """Among dense vectors of nearly one length, take rows of zeros for invalid."""
+        if 2 * np.count_nonzero(self.columns.are_dense(len(self.kept))) <= self.rule.width:
+            return
+        lengths = np.sqrt(StandardRows(self.rows, None).squared_norms())
+        if 2 * len(others := np.sort(lengths[lengths > 0])) > len(lengths):
+            low, high = others[[len(others) // 4, len(others) * 3 // 4]]
+            self.rule = replace(self.rule, flags_zeros=bool(high < ALIKE_LENGTHS * low))
+            self.has_zeros = self.rule.flags_zeros and not lengths.all()
 
     def _show_cells_of_odd_rows(self) -> Mask:
         """Find the columns whose far cells lie in rows that are odd in other columns too.
@@ -169,7 +185,7 @@ class _Fitting:
     def _remove_rows_of_bad_cells(self) -> None:
         """Remove the rows with no cell left, or if rows are to stay whole, with any bad cell."""
         wants_whole_rows = self.settings.vectors or self.settings.whole_rows
-        if self.columns.absent.any() or (self.far and self.far.found.any()):
+        if self.has_zeros or self.columns.absent.any() or (self.far and self.far.found.any()):
             labels = label(self.rows, self.rule)
             self.kept, touched = labels.reasons == KEPT, labels.dropped.touched(len(self.kept))
             wants_whole_rows &= bool(self.masses[touched].sum() <= np.ceil(self.budget))

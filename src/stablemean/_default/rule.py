@@ -18,7 +18,7 @@ from stablemean._linalg.standardizer import Standardized, Standardizer, narrowed
 DropRow = Literal["always", "empty", "never"]
 
 # Why a row goes whole. After these come the cuts, and then the columns whose far cell took it.
-KEPT, INVALID, ALONE, IN_BAD_UNIT, FIRST_CUT = range(5)
+KEPT, INVALID, ALONE, IN_BAD_UNIT, OFF_SHAPE, FIRST_CUT = range(6)
 INVALID_SCORE = 1e12  # Finite, for the tools that rank scores; no other row gets more.
 JUST_OVER_ONE = np.nextafter(np.float32(1), 2)
 
@@ -48,6 +48,7 @@ class Measures(NamedTuple):
     bad: CellList
     excess: Vector  # How many times its cutoff each bad cell lies out.
     missing: Any  # How many cells each row lacks. Counted only in rows with bad cells.
+    is_zero: Any = False  # Whether each row is all zeros, if the rule asks.
 
     def __add__(self, other: Any) -> "Measures":
         """Combine the measures of the same rows in two blocks of columns."""
@@ -57,6 +58,7 @@ class Measures(NamedTuple):
             CellList.joined([self.bad, other.bad]),
             np.concatenate([self.excess, other.excess]),
             self.missing + other.missing,
+            self.is_zero & other.is_zero,
         )
 
 
@@ -110,6 +112,7 @@ class Rule:
     takes_row: Mask | None = None  # The columns whose far cells take their rows along.
     drop_row: DropRow = "empty"  # When any other bad cell does: "empty" is if no cell is left.
     flags_cells: bool = True  # Whether a row that loses a cell is an outlier.
+    flags_zeros: bool = False  # Whether a row of zeros is invalid, as from a failed embedding call.
 
     @property
     def width(self) -> int:
@@ -190,7 +193,9 @@ def as_judged(rows: Rows, rule: Rule) -> StandardRows:
 
 def keeping_rows(rule: Rule) -> Rule:
     """Return the rule without anything that removes a whole row."""
-    return replace(rule, cuts=(), ranking=Ranking(), takes_row=None, drop_row="never")
+    return replace(
+        rule, cuts=(), ranking=Ranking(), takes_row=None, drop_row="never", flags_zeros=False
+    )
 
 
 def measure(rule: Rule, standard: Standardized, squares: Cells) -> Measures:
@@ -206,7 +211,14 @@ def measure(rule: Rule, standard: Standardized, squares: Cells) -> Measures:
         if missing is not None:
             lacking = block.across([np.ones(rule.width)], block.as_floats(missing))[0]
     projections = block.across([*directions, *rule.ranking.discounts], z)
-    return Measures(block.across(metrics, squares), projections, cells, excess, lacking)
+    return Measures(
+        block.across(metrics, squares),
+        projections,
+        cells,
+        excess,
+        lacking,
+        rule.flags_zeros and block.zero_rows(),
+    )
 
 
 @np.errstate(all="ignore")
@@ -233,6 +245,9 @@ def judge(rule: Rule, measures: Measures, first_row: int = 0) -> Labels:
     is_plain_length = len(squares) == 1 and not len(ranking.discounts)
     reasons = np.zeros(len(length), np.min_scalar_type(FIRST_CUT + len(rule.cuts) + rule.width))
     worst = _judge_cells(rule, measures, first_row, reasons)
+
+    if rule.flags_zeros:
+        reasons[measures.is_zero], worst[measures.is_zero] = INVALID, INVALID_SCORE
 
     def apply(reason: int, distance: Vector, threshold: float) -> None:
         # Arithmetic on all the rows is several times faster than picking out those that go.

@@ -14,7 +14,7 @@ from stablemean._drafts import write_all
 from stablemean._errors import InputError
 from stablemean._linalg import InvalidValues, Standardizer
 
-FORMAT, VERSION = "stablemean rule", 1
+FORMAT, VERSION = "stablemean rule", 2
 
 
 def save(rule: Rule, path: str | os.PathLike[str]) -> None:
@@ -42,6 +42,7 @@ def as_json(rule: Rule) -> str:
         "takes_row": None if rule.takes_row is None else np.flatnonzero(rule.takes_row),
         "drop_row": rule.drop_row,
         "flags_cells": rule.flags_cells,
+        "flags_zeros": rule.flags_zeros,
         "cuts": [cut._asdict() for cut in rule.cuts],
         "ranking": rule.ranking._replace(limit=np.array(rule.ranking.limit))._asdict(),  # type: ignore[arg-type]
     }
@@ -60,6 +61,8 @@ def load(path: str | os.PathLike[str]) -> Rule:
         fields = json.loads(Path(path).read_bytes())
         if fields["format"] != FORMAT:
             raise InputError(f"its format is not {FORMAT!r}")
+        if fields["version"] == 1:  # It flagged no rows of zeros.
+            return _from_fields(fields | {"flags_zeros": False})
         if fields["version"] == VERSION:
             return _from_fields(fields)
     except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
@@ -67,7 +70,7 @@ def load(path: str | os.PathLike[str]) -> Rule:
         raise InputError(f"{name} is not a whole saved rule: {why}.") from None
     raise InputError(
         f"{name} has format version {fields['version']!r:.20}, and this stablemean reads "
-        f"version {VERSION}. Upgrade stablemean."
+        f"versions up to {VERSION}. Upgrade stablemean."
     )
 
 
@@ -119,4 +122,5 @@ def _from_fields(fields: dict[str, Any]) -> Rule:
         mask("takes_row"),
         fields["drop_row"],
         bool(fields["flags_cells"]),
+        bool(fields["flags_zeros"]),
     )

@@ -93,24 +93,29 @@ def scan(
     weights: Vector | None = None,
     groups: Groups | None = None,
     likely: Mask | None = None,
-    cross: bool = False,
     is_sound: bool = False,
 ) -> Scan:
-    """Label the rows and sum those that stay, with their cross-products if `cross` is set.
+    """Label the rows and sum those that stay.
 
     Wide data is read in blocks of columns. That takes a second pass, unless `likely` marks the
     rows that stay. No cell is checked if `is_sound` says that all of them count.
     """
     skew = groups is not None or rows.shape[0] * rows.shape[1] <= SKEW_CELLS
-    return _Pass(rule, groups, True, weights, skew, cross, is_sound).over(rows, likely)
+    return _Pass(rule, groups, True, weights, skew, is_sound).over(rows, likely)
 
 
-def missing_cells(rows: Rows, invalid: InvalidValues) -> CellList:
-    """List the missing cells, if any value but NaN stands for one."""
-    if not invalid.missing:
+def missing_cells(rows: Rows, invalid: InvalidValues, with_nan: bool = False) -> CellList:
+    """List the missing cells, if any value but NaN stands for one or else `with_nan` is set."""
+    if not (invalid.missing or with_nan):
         return NO_CELLS
     found = rows.densely().map_blocks("Reading", lambda b: b.find(invalid.are_missing(b.cells)))
     return CellList.joined(found)
+
+
+def empty_rows(rows: Rows) -> Mask:
+    """Mark the rows that hold nothing but NaN."""
+    found = rows.densely().map_blocks("Reading", lambda b: np.isnan(b.dense()).all(axis=1), 0)
+    return np.concatenate(found)
 
 
 @dataclass
@@ -120,7 +125,6 @@ class _Pass:
     sums: bool
     weights: Vector | None = None
     skew: bool = False
-    cross: bool = False
     is_sound: bool = False
     presumed: Mask | None = None  # The rows that stay, while blocks hold only parts of them.
 
@@ -133,7 +137,7 @@ class _Pass:
 
     def over(self, rows: Rows, likely: Mask | None = None) -> Scan:
         (n, d), rows = rows.shape, rows if self.groups is None else rows.densely()
-        if rows.block_axis == 0 or n * d <= UNSPLIT_CELLS or self.cross:
+        if rows.block_axis == 0 or n * d <= UNSPLIT_CELLS:
             # A block's sums for all the groups must not cost more than its cells do.
             least = 1 if self.groups is None else 4 * self.groups.size
             collect = partial(_one_below_another, n)
@@ -184,9 +188,7 @@ class _Pass:
             missing if bad_mask is None else bad_mask if missing is None else missing | bad_mask
         )
         counted = block.count(every_too, absent)
-        moments = Moments.of(
-            block, (z, squares), counted[: len(weights)], weights, self.skew, self.cross
-        )
+        moments = Moments.of(block, (z, squares), counted[: len(weights)], weights, self.skew)
         sound, total = (
             (counted[0], moments.sum[0])
             if every_too is weights

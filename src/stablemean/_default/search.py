@@ -185,7 +185,7 @@ class Search:
     ) -> Candidate | None:
         for i in np.argsort(-cuts.strength)[: np.count_nonzero(cuts.strength)]:
             own, taken = series[i], view.kept.copy()
-            shift, threshold = _sparing_the_other_side(view.offsets[own], cuts.threshold[i])
+            shift, threshold = sparing_the_other_side(view.offsets[own], cuts.threshold[i])
             taken[view.kept] = np.abs(view.offsets[own] - shift) > threshold
             if taken.any() and not self._wipes_out_a_flag(taken, view.kept):
                 cut = Cut(float(cuts.threshold[i]))
@@ -236,7 +236,7 @@ def _on_common_factor(view: View) -> Vector:
     return np.append(shares[:-1], shares[:-1].max())
 
 
-def _sparing_the_other_side(offsets: Vector, threshold: float) -> tuple[float, float]:
+def sparing_the_other_side(offsets: Vector, threshold: float) -> tuple[float, float]:
     """Return a middle and a threshold that spare a few rows opposite a group, as they are clean."""
     above, below = np.count_nonzero(offsets > threshold), np.count_nonzero(offsets < -threshold)
     if not 0 < FEWEST_VALUES * min(above, below) < max(above, below):

@@ -40,7 +40,8 @@ class _Blocks:
 
     def __init__(self, tails: Tails, criteria: Criteria) -> None:
         length = tails.distances.shape[1]
-        self.counts, self.criteria, self.margin = tails.counts, criteria, margin_at(criteria.focus)
+        self.counts, self.criteria = tails.counts, criteria
+        self.margin = margin_at(criteria.focus) / criteria.hump_gain
         self.edges = edges = block_edges((length - 1) // 2 if tails.counts is None else length - 1)
         self.t, rows = ratio(tails.distances, tails.distances[:, :1]), tails.rows_in(edges)
         self.nearest, self.next = self.t[:, edges[:-1]], self.t[:, edges[1:]]
@@ -74,7 +75,9 @@ class _Blocks:
         is_apart = self.nearest > margin * tail
         is_smeared = typical > COLUMN_MARGIN * np.exp(DEPTH * share) * tail
         spread = np.sqrt(np.fmax(mean_squared_log - mean_log**2, 0) * self.fewest / self.most)
-        tightness = 1 - (ratio(spread, np.log(typical / self.next)) + focus * share) / TAIL_LIKE
+        tightness = 1 - (ratio(spread, np.log(typical / self.next)) + focus * share) / (
+            TAIL_LIKE + self.criteria.hump_slack
+        )
         is_clustered = tightness * typical > CLEARANCE * margin * self.deviation
         outweighs = self.most * np.square(np.square(typical / discount_at(focus))) > rest_fourths
         matters = outweighs | (self.nearest > margin**2 * tail)

@@ -55,6 +55,8 @@ class Criteria(NamedTuple):
     columns: int = 1  # How many columns are tested alike, each of which may raise a false alarm.
     subclass: tuple[float, float] = (0, 0)  # How far out natural ones lie, and their least spread.
     radii: Vector | None = None  # Along directions: the rows' lengths, from the largest.
+    hump_gain: float = 1.0  # A hump may lie this many times nearer than usual,
+    hump_slack: float = 0.0  # and be this much more like a tail.
 
 
 class Cuts(NamedTuple):
@@ -141,8 +143,10 @@ def _clustered(cuts: Candidates) -> Matrix:
     """The cut is a hump, which no tail has. The tighter it is, the nearer it may lie."""
     spread_over_lead = cuts.log_spread / np.log(cuts.typical / cuts.next)
     tail_likeness = spread_over_lead + FEWEST_VALUES / cuts.k + cuts.focus * cuts.share
-    tightness = np.maximum(1 - tail_likeness / TAIL_LIKE, 0)
-    distance = cuts.typical / (cuts.margin * cuts.caution * cuts.deviation)
+    tightness = np.maximum(1 - tail_likeness / (TAIL_LIKE + cuts.criteria.hump_slack), 0)
+    distance = (
+        cuts.criteria.hump_gain * cuts.typical / (cuts.margin * cuts.caution * cuts.deviation)
+    )
     return np.where(distance > GAUSSIAN_TAIL, tightness * distance / CLEARANCE, 0)
 
 

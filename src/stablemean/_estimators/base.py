@@ -12,7 +12,7 @@ from stablemean._backends import CellList
 from stablemean._data import Dataset, Layout, rows_like
 from stablemean._data.frames import as_frame
 from stablemean._data.lazy import collected
-from stablemean._default.rule import IN_BAD_UNIT
+from stablemean._default.rule import IN_BAD_UNIT, OFF_SHAPE
 from stablemean._default.scan import missing_cells
 from stablemean._errors import InputError
 from stablemean._estimators.blame import Blame, blame
@@ -115,6 +115,7 @@ class BaseResult:
             _, found.columns[own], found.values[own], reasons[own] = explained
         why = per_row(self._parts, [part.estimate.labels.reasons for part in self._parts])
         reasons[why[wanted] == IN_BAD_UNIT] = "in a unit that stands apart"
+        reasons[why[wanted] == OFF_SHAPE] = "breaks the relations between columns"
         return found._replace(reasons=reasons.tolist())
 
     def to_frame(self, level: float = 0.95, *, backend: str | None = None) -> Any:
@@ -213,5 +214,4 @@ def tidy_frame(
 ) -> Any:
     """Return such columns as a frame, by default of the input's library."""
     labels = range(layout.width) if layout.labels is None else layout.labels
-    own = layout.kind if layout.kind in ("polars", "pyarrow") else "pandas"
-    return as_frame(tidy_columns(figures, labels, keys, names), backend or own)
+    return as_frame(tidy_columns(figures, labels, keys, names), backend or layout.frame_library)

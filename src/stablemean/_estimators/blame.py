@@ -73,4 +73,6 @@ def _explain(rule: Rule, cells: Matrix, groups: Groups | None) -> tuple[Index, l
         columns[rows] = np.where(bad, excess, -1)[rows].argmax(axis=1)
         is_impossible = is_impossible[rows, columns[rows]]
         words[rows] = np.where(is_impossible, "impossible value", "far out in its column")
+    if rule.flags_zeros:
+        words[block.zero_rows()] = "all zeros"
     return columns, words.tolist()

@@ -4,31 +4,36 @@ import warnings
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import islice
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 
-from stablemean._arrays import Index
+from stablemean._arrays import Index, Vector
 from stablemean._backends.progress import Listener
-from stablemean._checks import Seed, check_count
-from stablemean._data import Layout, listing
-from stablemean._data.keys import Keys, folded
+from stablemean._checks import Seed, check_choice, check_count
+from stablemean._data import Dataset, Layout, listing, rows_like
+from stablemean._data.companions import detach, key_columns
+from stablemean._data.frames import as_frame
+from stablemean._data.keys import Keys, combined_keys, folded
 from stablemean._default.groups import Groups
-from stablemean._default.rule import Rule
+from stablemean._default.rule import INVALID_SCORE, Rule
+from stablemean._default.scan import empty_rows
 from stablemean._default.settings import Scale
+from stablemean._errors import InputError
 from stablemean._estimators.base import BaseResult, StableMeanWarning
 from stablemean._estimators.by_group import are_classes
-from stablemean._estimators.estimate import Estimate
+from stablemean._estimators.estimate import Estimate, Task
 from stablemean._estimators.mean import concern_of
 from stablemean._estimators.notes import Note, notes_on_cells, notes_on_groups, notes_on_tails
 from stablemean._estimators.options import Bounds
-from stablemean._estimators.parts import Part
+from stablemean._estimators.parts import Part, per_row
 from stablemean._estimators.result import RobustMeanResult
+from stablemean._estimators.review import MOST_CLASSES, Evidence, Kind, gather_evidence
 from stablemean._estimators.running import running
 from stablemean._estimators.study import Study
 from stablemean.methods._problem import Method
 
-GROUPS_SHOWN = 10
+GROUPS_SHOWN, GROUP_ROWS_SHOWN = 10, 5
 NOT_A_CLEAN_BILL = "Unflagged rows may still be wrong: review() lists the worst, flagged or not."
 
 
@@ -46,6 +51,7 @@ class GroupedResult(BaseResult, Mapping[Hashable, RobustMeanResult]):
         layout: Layout,
         on_input: list[Note],
         are_classes: bool,
+        evidence: Evidence | None,
     ) -> None:
         self._parts, self._keys, self._key_names, self._layout = (
             parts,
@@ -55,6 +61,7 @@ class GroupedResult(BaseResult, Mapping[Hashable, RobustMeanResult]):
         )
         self._groups = Groups(keys.of_row, len(keys.keys))
         self._on_input, self._are_classes = on_input, are_classes
+        self._evidence = evidence
         self._results: dict[int, RobustMeanResult] = {}
 
     def __getitem__(self, key: Hashable) -> RobustMeanResult:
@@ -75,18 +82,113 @@ class GroupedResult(BaseResult, Mapping[Hashable, RobustMeanResult]):
         """Each group's positions in the input."""
         return dict(zip(self._keys, self._groups.members(), strict=True))
 
-    def review(self, count: int = 20) -> Index:
-        """Return the input positions of the `count` worst rows overall, worst first."""
+    def review(self, count: int = 20, *, kind: Kind = "any") -> Index:
+        """Return the input positions of the rows most worth a look, worst first.
+
+        In a table they go by `scores`. Classes of vectors go by their distances to the classes'
+        centres, flagged or not, after any impossible rows.
+
+        Parameters
+        ----------
+        count : int, default 20
+            The most to list.
+        kind : {"any", "row", "label", "group"}, default "any"
+            For classes of vectors: rows that are far from their class, rows that are nearer to
+            another, or one row of each group of like rows that stands apart. "any" weighs them all.
+
+        Returns
+        -------
+        numpy.ndarray
+        """
         check_count("count", count)
-        return np.argsort(-self.scores, kind="stable")[:count]
+        order = np.argsort(-self._oddness(kind), kind="stable")
+        if kind == "group":
+            assert self._evidence
+            order = order[self._evidence.group[order] == order]
+        return order[:count]
+
+    def review_table(
+        self, count: int = 20, *, kind: Kind = "any", backend: str | None = None
+    ) -> Any:
+        """Return the rows of `review` as a table.
+
+        Returns
+        -------
+        data frame
+            With `row`, `label`, `reason`, `flagged`, and `suggested` where another class is nearer.
+            Groups add their `size`, and a few of their `rows`.
+        """
+        rows, found = self.review(count, kind=kind), self._evidence
+        reasons, suggested = ["far from its group"] * len(rows), [None] * len(rows)
+        columns: dict[str, Any] = {
+            "row": rows,
+            "label": [self._keys[g] for g in self._groups.of_row[rows]],
+        }
+        columns |= {"reason": reasons, "suggested": suggested, "flagged": self.outliers[rows]}
+        is_impossible = self.scores[rows] >= np.float32(INVALID_SCORE)
+        if found:
+            is_nearer = (found.other[rows] < found.own[rows]) & ~is_impossible
+            pairs = zip(found.nearest[rows], is_nearer, strict=True)
+            columns["suggested"] = [self._keys[g] if own else None for g, own in pairs]
+            reasons = found.reasons(rows, kind)
+        columns["reason"] = np.where(
+            is_impossible, "impossible value", np.array(reasons, str)
+        ).tolist()
+        if found and kind == "group":
+            members = [np.flatnonzero(found.group == row) for row in rows]
+            columns["size"] = [len(own) for own in members]
+            columns["rows"] = [own[:GROUP_ROWS_SHOWN].tolist() for own in members]
+        return as_frame(columns, backend or self._layout.frame_library)
 
     def review_by_group(self, count: int = 5) -> dict[Hashable, Index]:
         """Return the input positions of each group's `count` worst rows, worst first."""
         check_count("count", count)
+        oddness = self._oddness("any")
         return {
-            key: index[np.argsort(-self.scores[index], kind="stable")[:count]]
+            key: index[np.argsort(-oddness[index], kind="stable")[:count]]
             for key, index in self.rows.items()
         }
+
+    def score(self, X: Any, labels: Any) -> Vector:
+        """Score new rows, each by the rule of its own group: above 1 for an outlier.
+
+        Parameters
+        ----------
+        X : array, table or path
+            Rows with the same columns.
+        labels : array, column name or list of them
+            Their keys, each of which the fit must have seen.
+
+        Returns
+        -------
+        numpy.ndarray
+        """
+        X, names, columns = key_columns(X, labels)
+        X, *columns = detach(X, **{f"labels[{i}]": own for i, own in enumerate(columns)})
+        rows = rows_like(X, self._layout.labels, self._layout.width).rows
+        keys, scores = combined_keys(columns, names, rows.shape[0]), np.empty(rows.shape[0])
+        if unknown := [repr(key) for key in keys.keys if folded(key) not in self._places]:
+            raise InputError(f"No group was fitted for these labels: {listing(unknown)}.")
+        for key, index in zip(
+            keys.keys, Groups(keys.of_row, len(keys.keys)).members(), strict=True
+        ):
+            some = rows.take(index)
+            scores[index] = self[key].rule.score(Dataset(some, self._layout))
+            scores[index[empty_rows(some)]] = INVALID_SCORE
+        return scores
+
+    def _oddness(self, kind: Kind) -> Vector:
+        check_choice("kind", kind, get_args(Kind))
+        if self._evidence is None:
+            if kind in ("any", "row"):
+                return self.scores
+            raise InputError(
+                f"kind={kind!r} needs classes of vectors, and at most {MOST_CLASSES:,} of them. "
+                "For short vectors or a table's columns, pass scale='shared'."
+            )
+        is_impossible = self.scores >= np.float32(INVALID_SCORE)
+        last = -1 if kind == "label" else np.inf
+        return np.where(is_impossible, last, self._evidence.oddness(kind))
 
     @cached_property
     def _places(self) -> dict[Hashable, int]:
@@ -206,11 +308,19 @@ def robust_mean_by(
         return grouped_result(study, as_arms=False)
 
 
+def _evidence(task: Task, parts: list[Part]) -> Evidence | None:
+    assert task.groups
+    means = np.vstack([part.estimate.uncertainty.mean for part in parts])
+    scores = per_row(parts, [part.estimate.labels.all_scores() for part in parts])
+    return gather_evidence(task.rows, task.groups, means, scores < np.float32(INVALID_SCORE))
+
+
 def grouped_result(study: Study, as_arms: bool) -> GroupedResult:
     """Estimate each group's mean, and warn of what needs a decision."""
     assert study.keys
     (parts, notes), layout = study.run(as_arms), study.layout
-    result = GroupedResult(parts, study.keys, layout, notes, are_classes(study.task))
+    evidence = _evidence(study.task, parts) if are_classes(study.task) and not as_arms else None
+    result = GroupedResult(parts, study.keys, layout, notes, are_classes(study.task), evidence)
 
     if (
         any(concern_of(own, layout) for own, rows, _ in parts if rows is not None)

@@ -20,6 +20,20 @@ class Topic(Enum):
         "A separate group ({count:,} of the rows, {share:.0%}) exceeds the budget and stays in. "
         "With contamination={contamination:g} it would go, for a mean of {mean}."
     )
+    SEPARATE_ROWS = (
+        "A separate group ({count:,} of the rows) exceeds the budget and stays in. With "
+        "contamination={contamination:g} it would go."
+    )
+    OFF_SHAPE = (
+        "Rows that break the relations between the columns: {count:,}. If they are a real group, "
+        "add a column of 0 and 1 that marks it, or lower contamination."
+    )
+    FILLED_IN = "Rows whose missing or bad cells were predicted from their others: {count:,}."
+    INCOMPLETE_ROWS = "Rows with a missing cell, which are left out: {count:,}."
+    COLLINEAR = (
+        "These are constant, or follow from each other, so their coefficients are one choice of "
+        "many that predict alike: {columns}."
+    )
     MANY_GROUPS = (
         "Group after group of rows stands apart, so the data is taken to be made of them, and "
         "they stay in. If they are errors, most rows are bad."

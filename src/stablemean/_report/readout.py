@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stablemean._estimators.comparison import Comparison, Difference
-from stablemean._report.words import Rounding, chance, group_name, number, printable
+from stablemean._report.words import Rounding, aligned, chance, group_name, number, printable
 from stablemean._stats.difference import Contrast
 
 FEW_METRICS = 3
@@ -189,14 +189,7 @@ def printed(comparison: Comparison, places: Iterable[int]) -> str:
     lines = [f"{heading(own)}: {own.verdict}" for own in answers(comparison, places, SENTENCES)]
     if not comparison._findings.are_vectors:
         head, body = table(readings(comparison, places, PRINTED_ROWS))
-        rows = [head, *body]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        for row in rows:
-            cells = [
-                cell.ljust(widths[j]) if j < 2 else cell.rjust(widths[j])
-                for j, cell in enumerate(row)
-            ]
-            lines.append("  ".join(cells).rstrip())
+        lines += aligned([head, *body], labels=2)
         if (left := len(places) * comparison._layout.width - len(body)) > 0:
             lines.append(f"to_frame() has the other {left:,} comparisons.")
     return "\n".join(lines)

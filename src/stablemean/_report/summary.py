@@ -16,6 +16,7 @@ from stablemean._estimators.comparison import Comparison
 from stablemean._estimators.groups import GroupedResult
 from stablemean._estimators.parts import stacked
 from stablemean._estimators.rounds import Round, rounds_of
+from stablemean._estimators.shape import ShapeResult
 from stablemean._report.timeline import Pivot, pivot_of
 from stablemean._report.words import Rounding, group_name, printable
 from stablemean._status import Status
@@ -135,6 +136,8 @@ class Summary:
         """Say in one line what the cleaning did."""
         outliers, cells = self.whole.outliers, self.whole.dropped_cells
         n, flagged = len(outliers), int(outliers.sum())
+        if isinstance(self.whole, ShapeResult):
+            return f"{flagged:,} of {n:,} rows set aside."
         if not (flagged or len(cells) or self.shifts.any()):
             if any(part.estimate.separate for part in self.whole._parts):
                 return (
@@ -199,11 +202,10 @@ class Summary:
 
     def worst(self, count: int) -> Index:
         """Return the worst flagged rows; for classes of vectors, flagged or not."""
-        scores = self.whole.scores
-        candidates = (
-            np.arange(len(scores)) if self.reviewing else np.flatnonzero(self.whole.outliers)
-        )
-        return candidates[np.argsort(-scores[candidates], kind="stable")[:count]]
+        if isinstance(self.whole, GroupedResult) and self.reviewing:
+            return self.whole.review(count)
+        flagged = np.flatnonzero(self.whole.outliers)
+        return flagged[np.argsort(-self.whole.scores[flagged], kind="stable")[:count]]
 
     @property
     def reviewing(self) -> bool:

@@ -60,3 +60,15 @@ def chance(p_value: float) -> str:
     if math.isnan(p_value):
         return "-"
     return "<0.001" if p_value < 0.001 else f"{p_value:.{2 if p_value >= 0.1 else 3}f}"
+
+
+def aligned(rows: list[list[str]], labels: int) -> list[str]:
+    """Lay out a table as lines. The first `labels` columns hold names, and the others numbers."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    pads = [str.ljust] * labels + [str.rjust] * (len(widths) - labels)
+    return [
+        "  ".join(
+            pad(cell, width) for pad, cell, width in zip(pads, row, widths, strict=True)
+        ).rstrip()
+        for row in rows
+    ]

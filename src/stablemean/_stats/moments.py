@@ -23,7 +23,6 @@ class Moments:
     sum: Matrix
     squares: Matrix
     cubes: Matrix  # NaN if they were skipped.
-    cross_products: Matrix | None = None  # For each weighting, a d x d matrix.
 
     @classmethod
     def of(
@@ -33,7 +32,6 @@ class Moments:
         weight: Matrix,
         weights: Sequence[Vector],
         skew: bool = True,
-        cross: bool = False,
     ) -> "Moments":
         """Sum a block, given its standardised cells and their squares, which are 0 if absent.
 
@@ -44,8 +42,7 @@ class Moments:
         if skew:
             squares *= z
             third = block.down(weights, squares)
-        products = np.array([block.gram(z, own, "columns") for own in weights]) if cross else None
-        return cls(weight, block.down(weights, z), second, third, products)
+        return cls(weight, block.down(weights, z), second, third)
 
     @np.errstate(invalid="ignore", divide="ignore")
     def mean(self) -> Matrix:
@@ -78,7 +75,7 @@ class Moments:
         return Moments(*(join_columns(field, [part.sum for part in parts]) for field in fields))
 
     def _arrays(self) -> list[Matrix]:
-        return [array for array in vars(self).values() if array is not None]
+        return list(vars(self).values())
 
 
 def join_columns(parts: Sequence[Matrix], like: Sequence[Matrix]) -> Matrix:

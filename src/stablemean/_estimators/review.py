@@ -1,0 +1,135 @@
+"""Review lists for classes of vectors: odd rows, odd groups and wrong labels.
+
+A flag needs a gap, which natural clusters of paraphrases have and lone errors lack. So these lists
+go by distances to the classes' centres, and the review benchmark chose their constants.
+"""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from stablemean._arrays import Index, Mask, Matrix, Vector, ratio
+from stablemean._backends import Block, Rows
+from stablemean._backends.rows import BLOCK_CELLS
+from stablemean._default.groups import Groups, batches
+from stablemean._default.tail_test import FEWEST_VALUES
+
+Kind = Literal["any", "row", "label", "group"]
+
+CORE_SHARE = 0.8  # A centre is that of the nearest rows, so that a bad group cannot pull it.
+FAR_SHARE, MOST_FAR = 0.25, 512  # Groups are sought among a class's furthest rows.
+LINK = 0.75  # Rows are linked if their squared distance is this share of that to their centre.
+GROUP_WEIGHT = 1.6  # A group that is far from every class counts as this much further out.
+LABEL_POWER = 0.15  # And a row by this power of how much nearer another class is.
+MOST_CLASSES = 2**12  # Comparing each row with more centres would dwarf the estimate.
+MOST_CELLS = 2**27  # As would making larger sparse classes dense.
+
+
+class Evidence(NamedTuple):
+    """For each row, its squared distances to the centres, and any group that it lies in."""
+
+    own: Vector
+    other: Vector  # To the nearest other class's centre, or infinite.
+    nearest: Index  # That class.
+    group: Index  # The position of the first row of its group, or -1.
+
+    def oddness(self, kind: Kind) -> Vector:
+        """Return what a list of this kind is sorted by."""
+        if kind == "label":
+            return ratio(self.own, np.maximum(self.other, np.finfo(np.float32).tiny))
+        if kind == "row":
+            return self.own
+        nearest = np.minimum(self.own, self.other)
+        as_group = GROUP_WEIGHT * nearest * (self.group >= 0)
+        if kind == "group":
+            sums, sizes = (np.bincount(self.group + 1, own) for own in (as_group, None))
+            return ratio(sums, sizes)[self.group + 1]
+        doubt = np.maximum(ratio(self.own, nearest), 1) ** LABEL_POWER
+        return np.maximum(self.own * doubt, as_group)
+
+    def reasons(self, rows: Index, kind: Kind) -> list[str]:
+        words = {
+            "label": "nearer to another class",
+            "group": "in a group that stands apart",
+            "row": "far from its class",
+        }
+        own, other = self.own[rows], self.other[rows]
+        is_group = (self.group[rows] >= 0) & (
+            GROUP_WEIGHT * np.minimum(own, other) >= self.oddness("any")[rows]
+        )
+        kinds = np.where(is_group, "group", np.where(GROUP_WEIGHT * other < own, "label", "row"))
+        if kind == "label":
+            kinds = np.where(other < own, "label", "row")
+        return [words[name if kind in ("any", "label") else kind] for name in kinds.tolist()]
+
+
+def gather_evidence(rows: Rows, groups: Groups, means: Matrix, is_usable: Mask) -> Evidence | None:
+    """Measure every usable row against all the classes, unless there are too many."""
+    (n, d), sizes = rows.shape, groups.sizes()
+    if groups.size > MOST_CLASSES or sizes.max() * d > MOST_CELLS:
+        return None
+    members, means = groups.members(), np.nan_to_num(means)
+    centres, own, group = means.copy(), np.zeros(n), np.full(n, -1)
+    for batch in batches(sizes, rows):
+        places = np.sort(np.concatenate(members[batch]))
+        held = rows.take(places) if rows.is_streamed else None
+        for g in range(groups.size)[batch]:
+            if len(index := members[g][is_usable[members[g]]]):
+                some = rows.take(index) if held is None else held.take(places.searchsorted(index))
+                shift, own[index], first = _within_class(some.to_numpy(), means[g])
+                centres[g], group[index] = means[g] + shift, np.where(first < 0, -1, index[first])
+    return Evidence(own, *nearest_other(rows, groups.of_row, centres), group)
+
+
+@np.errstate(all="ignore")
+def _within_class(cells: Matrix, mean: Vector) -> tuple[Vector, Vector, Index]:
+    """Return the way from a class's mean to its centre, the rows' distances, and their groups."""
+    from scipy.sparse.csgraph import connected_components
+
+    offsets = _finite(np.subtract(cells, mean.astype(cells.dtype), out=cells))
+    squares = np.vecdot(offsets, offsets)
+    is_near = squares <= np.quantile(squares, CORE_SHARE, method="higher")
+    offsets -= (shift := (is_near / is_near.sum()).astype(cells.dtype) @ offsets)
+    squares, first = np.vecdot(offsets, offsets), np.full(len(cells), -1)
+    far = np.sort(np.argsort(-squares)[: min(int(FAR_SHARE * len(cells)), MOST_FAR)])
+    if len(far) >= FEWEST_VALUES:
+        own = squares[far]
+        between = own[:, None] + own - 2 * offsets[far] @ offsets[far].T
+        labels = connected_components(between < LINK * np.minimum(own[:, None], own), False)[1]
+        _, starts, sizes = np.unique(labels, return_index=True, return_counts=True)
+        first[far] = np.where(sizes >= FEWEST_VALUES, far[starts], -1)[labels]
+    return shift, np.nan_to_num(squares), first
+
+
+def nearest_other(rows: Rows, of_row: Index, centres: Matrix) -> tuple[Vector, Index]:
+    """Return each row's squared distance to the nearest centre but its own, and which that is."""
+    origin = centres.mean(axis=0)
+    offsets = centres - origin
+    lengths, step = np.vecdot(offsets, offsets), BLOCK_CELLS // len(centres)
+
+    @np.errstate(all="ignore")
+    def work(block: Block) -> Matrix:
+        cells, found = block.dense(), []
+        cells, axes = (
+            _finite(cells - origin.astype(cells.dtype)),
+            -2 * offsets.astype(cells.dtype).T,
+        )
+        for start in range(0, len(cells), step):
+            part, own = cells[start : start + step], of_row[block.rows][start : start + step]
+            distances, each = part @ axes + lengths, np.arange(len(part))
+            distances[each, own] = np.inf
+            nearest = distances.argmin(axis=1)
+            found.append([distances[each, nearest] + np.vecdot(part, part), nearest])
+        return np.hstack(found)
+
+    distances, nearest = np.hstack(rows.densely().map_blocks("Comparing classes", work, 0))
+    return np.where(np.isnan(distances), np.inf, distances.clip(0)), nearest.astype(np.intp)
+
+
+def _finite(offsets: Matrix) -> Matrix:
+    """Put missing cells at the centre."""
+    return (
+        offsets
+        if np.isfinite(offsets.sum())
+        else np.nan_to_num(offsets, copy=False, posinf=0, neginf=0)
+    )

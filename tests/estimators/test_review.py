@@ -1,0 +1,85 @@
+"""Review lists of embeddings, and the judgement of new ones."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from stablemean import InputError, Rule, robust_mean, robust_mean_by
+from stablemean.sklearn import RobustMean
+
+
+def unit(vectors):
+    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
+
+
+@pytest.fixture
+def embed(rng):
+    """Unit vectors, each near its topic's centre and mostly within that topic's own subspace."""
+    centres, spaces = unit(rng.normal(size=(20, 96))), unit(rng.normal(size=(20, 8, 96)))
+
+    def make(topics):
+        within = np.einsum("ij,ijk->ik", rng.normal(0, 0.25, (len(topics), 8)), spaces[topics])
+        return unit(centres[topics] + within + rng.normal(0, 0.04, (len(topics), 96))).astype("f4")
+
+    return make
+
+
+def test_each_kind_of_fault_heads_its_own_list(embed, rng):
+    labels = np.arange(1200) % 8
+    X = embed(labels)
+    labels[:10] = (labels[:10] + 1) % 8
+    X[10:20] = unit(rng.normal(size=(10, 96)))
+    X[24:120:8] = unit(rng.normal(size=96) + 0.3 * rng.normal(size=(12, 96)))
+    result = robust_mean_by(X, labels)
+    assert (
+        set(result.review(32))
+        == {*range(20), *range(24, 120, 8)}
+        == set(result.review(32, kind="row"))
+    )
+    wrong = result.review_table(10, kind="label").sort_values("row")
+    assert wrong.suggested.tolist() == (np.arange(10) % 8).tolist()
+    assert set(wrong.reason) == {"nearer to another class"}
+    group = result.review_table(kind="group").iloc[0]
+    assert (group["label"], group["size"], group["rows"]) == (0, 12, [24, 32, 40, 48, 56])
+    assert np.isin(result.review(kind="group"), range(24, 120, 8)).sum() == 1
+
+
+def test_a_table_has_no_labels_to_suggest(rng):
+    result = robust_mean_by(rng.normal(size=(100, 2)), np.arange(100) % 2)
+    assert_array_equal(result.review_table(5).row, np.argsort(-result.scores)[:5])
+    with pytest.raises(InputError, match="needs classes of vectors"):
+        result.review(kind="label")
+
+
+@pytest.mark.parametrize(("n", "zeros"), [(60, 6), (400, 1), (400, 120), (30_000, 3)])
+def test_failed_embeddings_are_flagged(n, zeros, embed, tmp_path):
+    X = embed(np.zeros(n, int))
+    X[-zeros:] = 0
+    result = robust_mean(X)
+    assert np.flatnonzero(result.outliers).tolist() == list(range(n - zeros, n))
+    assert set(result.explain(X).reasons) == {"all zeros"}
+    assert set(robust_mean_by(X, np.zeros(n, int)).review(zeros)) == set(range(n - zeros, n))
+    result.rule.save(tmp_path / "rule.json")
+    assert Rule.load(tmp_path / "rule.json").score(X[-1:]) > 1
+
+
+def test_zeros_are_ordinary_where_lengths_vary(rng):
+    X = rng.normal(size=(500, 64)) * rng.uniform(0.2, 2, (500, 1))
+    X[:50] = 0
+    assert not robust_mean(X).outliers.any()
+
+
+def test_a_detector_flags_strangers_and_few_of_its_own(embed):
+    detector = RobustMean().fit(embed(np.arange(600) % 6))
+    assert np.mean(detector.predict(embed(np.arange(2000) % 6)) == -1) <= 0.02
+    assert np.mean(detector.predict(embed(6 + np.arange(500) % 14)) == -1) >= 0.9
+    assert detector.predict(np.full((1, 96), np.nan)) == -1
+
+
+def test_new_labelled_rows_are_judged_by_their_own_class(embed):
+    result = robust_mean_by(embed(np.arange(900) % 3), np.array(list("abc"))[np.arange(900) % 3])
+    scores = result.score(embed(np.array([0, 1, 2, 0])), ["a", "b", "c", "c"])
+    assert scores[:3].max() < min(scores[3], 1)
+    assert result.score(np.full((1, 96), np.nan), ["a"]) > 1
+    with pytest.raises(InputError, match="these labels: 'd'"):
+        result.score(embed(np.array([0])), ["d"])
