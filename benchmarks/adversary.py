@@ -110,7 +110,7 @@ if __name__ == "__main__":
                 {
                     "Certificate": name,
                     "Trials": sum(trials),
-                    "Largest error / bound": f"{max(ratios):.6f}",
+                    "Largest error / bound": f"{max(ratios):.9f}",
                 }
             )
     print_table(rows)

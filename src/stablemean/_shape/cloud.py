@@ -60,7 +60,7 @@ class Cloud:
         self.lacks_cells, gaps = gaps.touched(len(wanted)), gaps.where(wanted[gaps.rows])
         self.incomplete: Index = union(gaps.rows, gaps.rows[:0])
         self._filled = self._read(self.incomplete)
-        self._gaps = np.zeros(self._filled.shape, dtype=bool)
+        self._gaps: Mask = np.zeros(self._filled.shape, dtype=bool)
         self._gaps[self.incomplete.searchsorted(gaps.rows), gaps.columns] = True
         self._filled[self._gaps] = 0
 
