@@ -148,4 +148,4 @@ def robust_covariance(
 def _distances(cloud: Cloud, spread: Spread) -> Vector:
     axes = spread.root_of_inverse(np.arange(len(spread.mean)))
     axes = np.vstack([axes, np.zeros((2, len(spread.mean)))])  # So that this is always a length.
-    return cloud.apply(partial(values_of, [Series(axes, spread.mean, 0)]))[0]
+    return cloud.apply(partial(values_of, [Series(axes, spread.mean)]))[0]

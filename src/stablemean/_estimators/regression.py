@@ -73,7 +73,7 @@ class RegressionResult(ShapeResult):
         cloud, spread, kept = found.cloud, found.spread, found.kept
         line = Line.of(cloud, spread, target, alpha)
         axes = np.vstack([line.root, np.zeros((2, len(spread.mean)))])
-        series = [Series(line.residual[None], spread.mean, 1), Series(axes, spread.mean, 0)]
+        series = [Series(line.residual[None], spread.mean), Series(axes, spread.mean)]
         residuals, distances = cloud.apply(partial(values_of, series))
         self._terms, self._freedom = line.terms, spread.size - len(line.root) - 1
         self._errors = _errors(found, line, residuals, distances)

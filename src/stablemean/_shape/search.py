@@ -1,7 +1,7 @@
 """Cut the rows that break the shape, round after round, by the default's tail test."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import islice, takewhile
 from typing import NamedTuple
@@ -18,6 +18,7 @@ from stablemean._default.tails import Tails
 from stablemean._linalg.loop import run_filter
 from stablemean._shape.classes import Classes
 from stablemean._shape.cloud import RESOLUTION, Cloud, Spread
+from stablemean._shape.rest import Rest
 from stablemean._shape.series import (
     Series,
     distance_series,
@@ -28,8 +29,17 @@ from stablemean._shape.series import (
 from stablemean._status import Status
 
 SAMPLE_ROWS, ROWS_PER_COLUMN = 2**13, 40  # Directions are sought in the larger of these samples.
-# A far row counts in a covariance by its square, so groups go from nearer than for a mean.
-HUMP_GAIN, HUMP_SLACK = 1.3, 0.3
+HUMP_SLACK = 0.3  # Rows that break the shape seldom form as tight a hump as a mean's test asks for.
+
+
+class Margins(NamedTuple):
+    """A far row counts in a covariance by its square, so groups go from nearer than for a mean."""
+
+    hump_gain: float
+    length_focus: float  # One skewed column gives a length a long tail.
+
+
+NARROW, WIDE = Margins(1.5, 0.3), Margins(1.3, 0.5)  # For elliptical rows, and for any others.
 
 
 class Cut(NamedTuple):
@@ -57,15 +67,17 @@ class ShapeSearch:
     contamination: float
     rng: np.random.Generator
     target: int | None = None
+    margins: Margins = NARROW
 
     def run(self, start: Mask, spent: int) -> tuple[Spread, Vector]:
         """Return the spread of the rows that stay, and a score above 1 for those that went."""
-        total = int(start.sum()) + spent
-        budget = budget_of(self.contamination, total) - spent
+        budget = budget_of(self.contamination, int(start.sum()) + spent) - spent
 
         def cut(weights: Vector, found: Round) -> Vector:
             assert found.trace
-            return weights * ~np.isin(np.arange(len(weights)), found.trace.rows, kind="table")
+            weights = weights.copy()
+            weights[found.trace.rows] = 0
+            return weights
 
         def stop(weights: Vector, found: Round) -> Status | None:
             gone = start.sum() - weights.sum()
@@ -74,13 +86,38 @@ class ShapeSearch:
 
         run = run_filter(1.0 * start, lambda own: self._examine(own > 0, budget), stop, cut)
         (spread, next_cut), cuts = run.evidence, [step.trace for step in run.steps]
-        # If cuts go on past the budget, the data is made of such groups, and only a cut that is far
-        # stronger than the others is of bad rows.
-        least = PEERS * min(own.strength for own in [*cuts, next_cut]) if next_cut else 0
-        scores = np.zeros(len(start))
-        for own in takewhile(lambda own: own.strength >= least, cuts):
-            scores[own.rows] = own.scores
-        return self.cloud.spread(start & (scores == 0)) if next_cut else spread, scores
+        if not (cuts or next_cut):
+            return spread, np.zeros(len(start))
+        if self.margins == NARROW and not self._rest(run.weights > 0, spread).is_elliptical:
+            return replace(self, margins=WIDE).run(start, spent)
+        if self.margins == WIDE and next_cut:
+            cuts = _far_stronger(cuts, next_cut)
+            spread = self.cloud.spread(start & (_scores(cuts, len(start)) == 0))
+        return self._keeping_those_apart(cuts, start, spread)
+
+    def _keeping_those_apart(
+        self, cuts: list[Cut], start: Mask, spread: Spread
+    ) -> tuple[Spread, Vector]:
+        """Undo the cuts that lie too near the rest. That widens it, so the others are retried."""
+        while cuts:
+            rest = self._rest(start & (_scores(cuts, len(start)) == 0), spread)
+            standing = [own for own in cuts if own.series.is_a_loss or self._is_apart(own, rest)]
+            if len(standing) == len(cuts):
+                break
+            cuts, spread = standing, self.cloud.spread(start & (_scores(standing, len(start)) == 0))
+        return spread, _scores(cuts, len(start))
+
+    def _rest(self, kept: Mask, spread: Spread) -> Rest:
+        return Rest(self._sampled(kept), spread, self.classes.is_tied, self.rng)
+
+    def _is_apart(self, cut: Cut, rest: Rest) -> bool:
+        rows = self.cloud.take(cut.rows[:: len(cut.rows) // SAMPLE_ROWS + 1])
+        if self.target is not None and rest.predicts(rows, self.target):
+            return False
+        return rest.is_far_from(rows, or_near=self.margins == NARROW)
+
+    def _sampled(self, kept: Mask) -> Matrix:
+        return self.cloud.take(self._sample[kept[self._sample]])
 
     @cached_property
     def _sample(self) -> Index:
@@ -92,61 +129,58 @@ class ShapeSearch:
         spread = self.cloud.spread(kept)
         if budget <= 0 or 2 * np.count_nonzero(~self.classes.is_tied) >= spread.size:
             return Round(spread)
-        sample = self.cloud.take(self._sample[kept[self._sample]])
-        shapes = shape_series(spread, self.classes.is_tied, sample)
-        if shapes and (kept & self.classes.is_odd).any():
-            # Other values than 0 and 1 in a dummy would explain their own rows away.
-            usual = self.cloud.spread(kept & ~self.classes.is_odd)
-            shapes += (
-                distance_series(usual, self.classes.is_tied) if 2 * usual.size > spread.size else []
-            )
-        losses = (
-            []
-            if self.target is None
-            else regression_series(spread, self.classes.is_tied, sample, self.target)
-        )
+        sample = self._sampled(kept)
+        shapes, losses = self._shapes(kept, spread, sample), []
+        if self.target is not None:
+            losses = regression_series(spread, self.classes.is_tied, sample, self.target)
         if not (series := shapes + losses):
             return Round(spread)
         if len(sample) < spread.size:
             # A large group shows in the sample. Only lone rows need all the others to be seen.
-            best = self._cuts(
-                series, values_of(series, sample), budget * len(sample) / spread.size, spread
-            )
+            share = len(sample) / spread.size
+            best = self._cuts(series, values_of(series, sample), budget * share, spread)
             series = [*shapes[:1], *losses[:1], *(own.series for own in islice(best, 1))]
         places = np.flatnonzero(kept)
-        for found in self._cuts(
-            series, self.cloud.apply(partial(values_of, series))[:, places], budget, spread
-        ):
+        values = self.cloud.apply(partial(values_of, series))[:, places]
+        for found in self._cuts(series, values, budget, spread):
             taken = np.zeros_like(kept)
             taken[rows := places[found.rows]] = True
-            if (goes := ~self.classes.spared(taken, kept)[rows]).sum() >= found.series.fewest:
+            goes = ~self.classes.spared(taken, kept)[rows]
+            if goes.sum() >= found.series.fewest:
                 return Round(spread, found._replace(rows=rows[goes], scores=found.scores[goes]))
         return Round(spread)
+
+    def _shapes(self, kept: Mask, spread: Spread, sample: Matrix) -> list[Series]:
+        found = shape_series(spread, self.classes.is_tied, sample)
+        if found and (kept & self.classes.is_odd).any():
+            # Other values than 0 and 1 in a dummy would explain their own rows away.
+            usual = self.cloud.spread(kept & ~self.classes.is_odd)
+            if 2 * usual.size > spread.size:
+                found += distance_series(usual, self.classes.is_tied)
+        return found
 
     def _cuts(
         self, series: Sequence[Series], values: Matrix, budget: float, spread: Spread
     ) -> Iterator[Cut]:
         """Yield the cut of each series that has one, strongest first."""
-        offsets, focus = values - middle(values)[:, None], np.array([[own.focus] for own in series])
-        criteria = Criteria(
-            values.shape[1], budget, 0, focus, hump_gain=HUMP_GAIN, hump_slack=HUMP_SLACK
-        )
+        offsets, (gain, of_length) = values - middle(values)[:, None], self.margins
+        focus = np.array([[of_length if own.is_a_length else own.focus] for own in series])
+        criteria = Criteria(len(values.T), budget, 0, focus, hump_gain=gain, hump_slack=HUMP_SLACK)
         if not len(some := suspects(tails := Tails.of(offsets), criteria)):
             return
         floors = np.array([[self._floor(series[i], spread)] for i in some])
         cuts, _ = tail_test(tails.select(some), criteria._replace(focus=focus[some], floor=floors))
         for i in np.argsort(-cuts.strength)[: np.count_nonzero(cuts.strength)]:
             own, along = series[some[i]], offsets[some[i]]
-            shift, threshold = sparing_the_other_side(along, cuts.threshold[i])
             if own.is_a_length:  # A short row is no outlier.
                 excess = along / cuts.threshold[i]
             else:
+                shift, threshold = sparing_the_other_side(along, cuts.threshold[i])
                 excess = np.abs(along - shift) / threshold
             rows = np.flatnonzero(excess > 1)
             if len(rows) >= own.fewest and cuts.strength[i] >= own.least_strength:
-                yield Cut(
-                    own, cuts.strength[i], rows, excess[rows].clip(JUST_OVER_ONE, INVALID_SCORE)
-                )
+                scores = excess[rows].clip(JUST_OVER_ONE, INVALID_SCORE)
+                yield Cut(own, cuts.strength[i], rows, scores)
 
     def _floor(self, series: Series, spread: Spread) -> float:
         """Return the least scale of a series: that of rounding, or of a rare outcome's values."""
@@ -156,3 +190,16 @@ class ShapeSearch:
         if self.target is not None and self.classes.is_tied[self.target]:
             sizes[0] = max(sizes[0], abs(series.axes[0, self.target]) * (series.focus == 1))
         return float(sizes[0])
+
+
+def _far_stronger(cuts: list[Cut], next_cut: Cut) -> list[Cut]:
+    """If cuts go on past the budget, the data is made of such groups. Return any that stand out."""
+    least = PEERS * min(own.strength for own in [*cuts, next_cut])
+    return list(takewhile(lambda own: own.strength >= least, cuts))
+
+
+def _scores(cuts: list[Cut], n: int) -> Vector:
+    scores = np.zeros(n)
+    for cut in cuts:
+        scores[cut.rows] = cut.scores
+    return scores

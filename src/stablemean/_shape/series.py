@@ -14,7 +14,6 @@ CORE_SHARE, CONCENTRATIONS = 0.75, 3  # The nearest rows, which a fifth of bad o
 ROWS_PER_COLUMN = 10  # With fewer, a core or a direction fits the rows that it was found on.
 STARTS, SHARPENINGS = 6, 5  # Of the search for the most skewed directions.
 SECOND_TEST = 3  # A column has had its own test, so a cut along it must be this strong.
-LENGTH_FOCUS = 0.5  # One skewed column gives a length a long tail.
 CORE_RIDGE = 0.01  # A core may lack a direction in which the other rows differ for good reason.
 
 
@@ -23,10 +22,11 @@ class Series(NamedTuple):
 
     axes: Matrix
     centre: Vector
-    focus: float  # 1 where long tails are natural, and less along a blend.
+    focus: float = 1  # Less along a blend, where long tails are not natural.
     is_product: bool = False
     fewest: int = 1  # Rows in a cut. Any long row stands out along a direction that was sought.
     least_strength: float = 1
+    is_a_loss: bool = False  # A regression's residual or gradient.
 
     @property
     def is_a_length(self) -> bool:
@@ -66,7 +66,7 @@ def distance_series(spread: Spread, is_tied: Mask) -> list[Series]:
     """Return the Mahalanobis distance, if there are rows enough for it to mean anything."""
     if not 0 < 2 * np.count_nonzero(~is_tied) < spread.size - np.count_nonzero(is_tied):
         return []
-    return [Series(whitener(spread, is_tied), spread.mean, LENGTH_FOCUS)]
+    return [Series(whitener(spread, is_tied), spread.mean)]
 
 
 def shape_series(spread: Spread, is_tied: Mask, sample: Matrix) -> list[Series]:
@@ -76,7 +76,7 @@ def shape_series(spread: Spread, is_tied: Mask, sample: Matrix) -> list[Series]:
         return found
     white = (sample - spread.mean) @ axes.T
     core, near = _core(white)
-    found.append(Series(core @ axes, sample[near].mean(axis=0), LENGTH_FOCUS))
+    found.append(Series(core @ axes, sample[near].mean(axis=0)))
     in_columns = axes @ spread.covariance / spread.deviations
     alone = ratio(axes, np.linalg.norm(axes, axis=0))
     for direction in _skewed_directions(white):
@@ -86,9 +86,8 @@ def shape_series(spread: Spread, is_tied: Mask, sample: Matrix) -> list[Series]:
         )
         least = SECOND_TEST if on_column > TABLE_FOCUS**2 else 1
         focus = min(max(on_column, on_rest), 1)
-        found.append(
-            Series(direction[None] @ axes, spread.mean, focus, False, FEWEST_VALUES, least)
-        )
+        series = Series(direction[None] @ axes, spread.mean, focus)
+        found.append(series._replace(fewest=FEWEST_VALUES, least_strength=least))
     return found
 
 
@@ -98,7 +97,7 @@ def regression_series(spread: Spread, is_tied: Mask, sample: Matrix, target: int
     if spread.size < 2 * len(others) + 2:
         return []
     residual = residual_of(spread, target)
-    found = [Series(residual[None], spread.mean, 1.0)]
+    found = [Series(residual[None], spread.mean, is_a_loss=True)]
     # Along a dummy, the gradients of a rare class would stand out for that alone.
     root = spread.root_of_inverse(free := others[~is_tied[others]])
     if not len(root) or len(sample) < ROWS_PER_COLUMN * len(root):
@@ -106,9 +105,8 @@ def regression_series(spread: Spread, is_tied: Mask, sample: Matrix, target: int
     axes, offsets = root @ np.eye(len(is_tied))[free], sample - spread.mean
     gradients = offsets @ axes.T * (offsets @ residual)[:, None]
     for direction in np.linalg.eigh(gradients.T @ gradients)[1].T[-2:]:
-        found.append(
-            Series(np.array([residual, direction @ axes]), spread.mean, 1.0, True, FEWEST_VALUES)
-        )
+        series = Series(np.array([residual, direction @ axes]), spread.mean, is_product=True)
+        found.append(series._replace(fewest=FEWEST_VALUES, is_a_loss=True))
     return found
 
 

@@ -1,0 +1,82 @@
+"""The rows that stay: how well an ellipsoid describes them, and whether a cut lies far from them.
+
+Real tables are often curved, as with x beside its square, or made of clumps, as of species. Their
+ends and their smaller clumps break the shape too, and are no errors.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from stablemean._arrays import Mask, Matrix, ratio
+from stablemean._shape.cloud import Spread
+from stablemean._shape.series import residual_of, whitener
+
+NEAR, FAR = 4, 10  # The deviations that a group must lie from an elliptical cloud, and any other.
+MISFIT = 0.025  # In deviations, beyond chance. Most published tables misfit by several times that.
+LEVELS = np.linspace(0.05, 0.95, 19)  # The quantiles that are compared.
+ENOUGH_ROWS = 2**11  # With these, chance is below that misfit.
+LOPSIDED = 1.5  # Times the most variance that chance would put along one direction.
+PREDICTED = 2  # Times the usual residual. Rows that miss a fit by less do it no harm.
+
+
+@dataclass(frozen=True)
+class Rest:
+    """A sample of the kept rows, with the spread of them all."""
+
+    sample: Matrix
+    spread: Spread
+    is_tied: Mask
+    rng: np.random.Generator
+
+    @cached_property
+    def is_elliptical(self) -> bool:
+        """Whether the whitened rows spread as they would if each were turned at random.
+
+        That is judged along each column, and along what the others leave of it.
+        """
+        if not len(axes := self._axes):
+            return False
+        rows = self._whitened(self.rng.permutation(self.sample)[:ENOUGH_ROWS])
+        lengths = np.linalg.norm(rows, axis=1, keepdims=True)
+        turned = lengths * _normalised(self.rng.standard_normal(rows.shape))
+        directions = np.hstack([axes @ self.spread.covariance, axes]).T[np.tile(~self.is_tied, 2)]
+        found = np.quantile(np.sort(_normalised(directions) @ rows.T), LEVELS, axis=1).T
+        expected = np.quantile(np.sort([turned, -turned], axis=None), LEVELS)
+        misfits = np.sqrt(np.mean(np.square(found - expected), axis=1))
+        return bool(np.median(misfits) < MISFIT + len(rows) ** -0.5)
+
+    def is_far_from(self, rows: Matrix, or_near: bool) -> bool:
+        """Say whether some rows typically lie far off. If `or_near`, a lopsided group need not."""
+        white = self._whitened(rows)
+        # What any row's own spread adds to its length does not count.
+        squared = np.median(np.vecdot(white, white)) - white.shape[1]
+        if or_near and NEAR**2 <= squared < FAR**2:
+            return _is_lopsided(white) and self.is_elliptical
+        return bool(squared >= FAR**2)
+
+    def predicts(self, rows: Matrix, target: int) -> bool:
+        """Say whether some rows follow the rest's regression, as good leverage points do."""
+        residual, mean = residual_of(self.spread, target), self.spread.mean
+        own, usual = (np.mean(np.square((z - mean) @ residual)) for z in (rows, self.sample))
+        return bool(own <= PREDICTED**2 * usual)
+
+    @cached_property
+    def _axes(self) -> Matrix:
+        return whitener(self.spread, self.is_tied)
+
+    def _whitened(self, rows: Matrix) -> Matrix:
+        return (rows - self.spread.mean) @ self._axes.T
+
+
+def _is_lopsided(white: Matrix) -> bool:
+    """The rows lie along few directions. A heavy tail, as of returns, lies along all alike."""
+    (count, d), signs = white.shape, _normalised(white)
+    variances = np.linalg.eigvalsh(signs.T @ signs)
+    chance = (1 + (d / count) ** 0.5) ** 2
+    return d == 1 or bool(variances[-1] > LOPSIDED * chance * variances[:-1].mean())
+
+
+def _normalised(rows: Matrix) -> Matrix:
+    return ratio(rows, np.linalg.norm(rows, axis=1, keepdims=True))
