@@ -19,6 +19,7 @@ LEVELS = np.linspace(0.05, 0.95, 19)  # The quantiles that are compared.
 ENOUGH_ROWS = 2**11  # With these, chance is below that misfit.
 LOPSIDED = 1.5  # Times the most variance that chance would put along one direction.
 PREDICTED = 2  # Times the usual residual. Rows that miss a fit by less do it no harm.
+STANDARD_ERRORS = 4  # The pull on a fit that unequal noise does not give by chance.
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Rest:
     spread: Spread
     is_tied: Mask
     rng: np.random.Generator
+    target: int | None  # A regression's column.
 
     @cached_property
     def is_elliptical(self) -> bool:
@@ -47,20 +49,34 @@ class Rest:
         misfits = np.sqrt(np.mean(np.square(found - expected), axis=1))
         return bool(np.median(misfits) < MISFIT + len(rows) ** -0.5)
 
-    def is_far_from(self, rows: Matrix, or_near: bool) -> bool:
-        """Say whether some rows typically lie far off. If `or_near`, a lopsided group need not."""
+    def excludes(self, rows: Matrix, near_too: bool) -> bool:
+        """Say whether a cut of these rows stands. If `near_too`, it need not be far."""
+        if self.target is not None and self._predicts(rows, self.target):
+            return False
         white = self._whitened(rows)
         # What any row's own spread adds to its length does not count.
         squared = np.median(np.vecdot(white, white)) - white.shape[1]
-        if or_near and NEAR**2 <= squared < FAR**2:
-            return _is_lopsided(white) and self.is_elliptical
-        return bool(squared >= FAR**2)
+        if squared >= FAR**2:
+            return True
+        if not (near_too and squared >= NEAR**2 and self.is_elliptical):
+            return False
+        return _is_lopsided(white) if self.target is None else self._is_pulled_by(rows, self.target)
 
-    def predicts(self, rows: Matrix, target: int) -> bool:
-        """Say whether some rows follow the rest's regression, as good leverage points do."""
+    def _predicts(self, rows: Matrix, target: int) -> bool:
+        """The rows follow the rest's regression, as good leverage points do."""
         residual, mean = residual_of(self.spread, target), self.spread.mean
         own, usual = (np.mean(np.square((z - mean) @ residual)) for z in (rows, self.sample))
         return bool(own <= PREDICTED**2 * usual)
+
+    def _is_pulled_by(self, rows: Matrix, target: int) -> bool:
+        """The rows' gradients do not cancel, as they would if the rows were only noisier."""
+        offsets, others = rows - self.spread.mean, np.delete(np.arange(len(rows.T)), target)
+        features = offsets[:, others] @ self.spread.root_of_inverse(others).T
+        residuals = offsets @ residual_of(self.spread, target)
+        gradients = np.column_stack([features, np.ones(len(rows))]) * residuals[:, None]
+        products = gradients.T @ gradients
+        expected, error = np.trace(products), 2**0.5 * np.linalg.norm(products)
+        return bool(np.square(gradients.sum(axis=0)).sum() > expected + STANDARD_ERRORS * error)
 
     @cached_property
     def _axes(self) -> Matrix:

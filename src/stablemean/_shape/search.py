@@ -108,13 +108,11 @@ class ShapeSearch:
         return spread, _scores(cuts, len(start))
 
     def _rest(self, kept: Mask, spread: Spread) -> Rest:
-        return Rest(self._sampled(kept), spread, self.classes.is_tied, self.rng)
+        return Rest(self._sampled(kept), spread, self.classes.is_tied, self.rng, self.target)
 
     def _is_apart(self, cut: Cut, rest: Rest) -> bool:
         rows = self.cloud.take(cut.rows[:: len(cut.rows) // SAMPLE_ROWS + 1])
-        if self.target is not None and rest.predicts(rows, self.target):
-            return False
-        return rest.is_far_from(rows, or_near=self.margins == NARROW)
+        return rest.excludes(rows, near_too=self.margins == NARROW)
 
     def _sampled(self, kept: Mask) -> Matrix:
         return self.cloud.take(self._sample[kept[self._sample]])
