@@ -51,6 +51,35 @@ def test_rows_that_look_usual_in_every_column_are_found(fault, n, correlated, rn
     assert "breaks the relations between columns" in result.explain(X).reasons
 
 
+@pytest.mark.parametrize("kind", ["squares", "species", "returns"])
+def test_curves_clumps_and_heavy_tails_keep_their_rows(kind, rng):
+    X = rng.normal(size=(2000, 4))
+    if kind == "squares":
+        X[:, 1] = rng.uniform(size=2000) ** 3 * 30 + 18
+        X[:, 2], X[:, 3] = X[:, 1] ** 2, np.log(X[:, 1]) + X[:, 3] / 50
+    elif kind == "species":
+        X += np.repeat([[0, 0, 0, 0], [6, 6, 6, 6], [6, 2, 8, 4]], [1000, 750, 250], axis=0)
+    else:
+        X = X[:, :2] / np.sqrt(rng.chisquare(4, (2000, 1))) @ [[1, 0.8], [0, 0.6]]
+    assert robust_covariance(X).outliers.mean() < 0.002
+
+
+def test_noisier_rows_and_good_leverage_points_stay(rng):
+    X = rng.normal(size=(2000, 2)) @ [[1, 1], [0, 0.05]]
+    X[:100, 1] += 1
+    noise = rng.normal(size=2000) * np.where(X[:, 0] > 1, 4, 1)
+    assert robust_covariance(X).outliers[:100].all()
+    assert not robust_regression(X, X @ [2, 1] + noise).outliers.any()
+
+
+def test_targets_of_other_rows_lose_most_of_their_pull(rng):
+    X = rng.normal(size=(5000, 20))
+    y = X.sum(axis=1) + rng.normal(size=5000)
+    y[:500] = rng.permutation(y[:500])
+    result = robust_regression(X, y)
+    assert result.plain_coef.mean() < 0.92 < 0.97 < result.coef.mean()
+
+
 def test_one_row_that_breaks_a_total_is_found_among_many(rng):
     X = rng.normal(100, 10, (50_000, 3)).round(2)
     X[:, 2] = X[:, 0] + X[:, 1]

@@ -38,9 +38,9 @@ class Rest:
 
         That is judged along each column, and along what the others leave of it.
         """
-        if not len(axes := self._axes):
+        if not len(axes := whitener(self.spread, self.is_tied)):
             return False
-        rows = self._whitened(self.rng.permutation(self.sample)[:ENOUGH_ROWS])
+        rows = (self.rng.permutation(self.sample)[:ENOUGH_ROWS] - self.spread.mean) @ axes.T
         lengths = np.linalg.norm(rows, axis=1, keepdims=True)
         turned = lengths * _normalised(self.rng.standard_normal(rows.shape))
         directions = np.hstack([axes @ self.spread.covariance, axes]).T[np.tile(~self.is_tied, 2)]
@@ -53,7 +53,7 @@ class Rest:
         """Say whether a cut of these rows stands. If `near_too`, it need not be far."""
         if self.target is not None and self._predicts(rows, self.target):
             return False
-        white = self._whitened(rows)
+        white = (rows - self.spread.mean) @ whitener(self.spread, np.zeros_like(self.is_tied)).T
         # What any row's own spread adds to its length does not count.
         squared = np.median(np.vecdot(white, white)) - white.shape[1]
         if squared >= FAR**2:
@@ -77,13 +77,6 @@ class Rest:
         products = gradients.T @ gradients
         expected, error = np.trace(products), 2**0.5 * np.linalg.norm(products)
         return bool(np.square(gradients.sum(axis=0)).sum() > expected + STANDARD_ERRORS * error)
-
-    @cached_property
-    def _axes(self) -> Matrix:
-        return whitener(self.spread, self.is_tied)
-
-    def _whitened(self, rows: Matrix) -> Matrix:
-        return (rows - self.spread.mean) @ self._axes.T
 
 
 def _is_lopsided(white: Matrix) -> bool:

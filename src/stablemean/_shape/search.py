@@ -131,6 +131,7 @@ class ShapeSearch:
         shapes, losses = self._shapes(kept, spread, sample), []
         if self.target is not None:
             losses = regression_series(spread, self.classes.is_tied, sample, self.target)
+            losses = [own for own in losses if self.margins == NARROW or own.is_a_loss]
         if not (series := shapes + losses):
             return Round(spread)
         if len(sample) < spread.size:
@@ -176,6 +177,8 @@ class ShapeSearch:
                 shift, threshold = sparing_the_other_side(along, cuts.threshold[i])
                 excess = np.abs(along - shift) / threshold
             rows = np.flatnonzero(excess > 1)
+            if own.needs_both_sides and _is_one_sided(along[rows]):
+                continue
             if len(rows) >= own.fewest and cuts.strength[i] >= own.least_strength:
                 scores = excess[rows].clip(JUST_OVER_ONE, INVALID_SCORE)
                 yield Cut(own, cuts.strength[i], rows, scores)
@@ -194,6 +197,10 @@ def _far_stronger(cuts: list[Cut], next_cut: Cut) -> list[Cut]:
     """If cuts go on past the budget, the data is made of such groups. Return any that stand out."""
     least = PEERS * min(own.strength for own in [*cuts, next_cut])
     return list(takewhile(lambda own: own.strength >= least, cuts))
+
+
+def _is_one_sided(offsets: Vector) -> bool:
+    return bool(2 * abs(np.sign(offsets).sum()) > len(offsets))
 
 
 def _scores(cuts: list[Cut], n: int) -> Vector:

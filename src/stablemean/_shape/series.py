@@ -26,6 +26,7 @@ class Series(NamedTuple):
     is_product: bool = False
     fewest: int = 1  # Rows in a cut. Any long row stands out along a direction that was sought.
     least_strength: float = 1
+    needs_both_sides: bool = False  # So that the long side of skewed noise stays.
     is_a_loss: bool = False  # A regression's residual or gradient.
 
     @property
@@ -98,6 +99,9 @@ def regression_series(spread: Spread, is_tied: Mask, sample: Matrix, target: int
         return []
     residual = residual_of(spread, target)
     found = [Series(residual[None], spread.mean, is_a_loss=True)]
+    if not is_tied[target]:  # Targets of other rows, as after a bad join, miss on both sides.
+        near = Series(residual[None], spread.mean, focus=0, fewest=FEWEST_VALUES)
+        found.append(near._replace(needs_both_sides=True))
     # Along a dummy, the gradients of a rare class would stand out for that alone.
     root = spread.root_of_inverse(free := others[~is_tied[others]])
     if not len(root) or len(sample) < ROWS_PER_COLUMN * len(root):
