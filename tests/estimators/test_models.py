@@ -65,11 +65,11 @@ def test_curves_clumps_and_heavy_tails_keep_their_rows(kind, rng):
 
 
 def test_noisier_rows_and_good_leverage_points_stay(rng):
-    X = rng.normal(size=(2000, 2)) @ [[1, 1], [0, 0.05]]
-    X[:100, 1] += 1
+    X = rng.normal(size=(2000, 20))
+    X[:, 1] = X[:, 0] + X[:, 1] / 20 + (np.arange(2000) < 100)
     noise = rng.normal(size=2000) * np.where(X[:, 0] > 1, 4, 1)
     assert robust_covariance(X).outliers[:100].all()
-    assert not robust_regression(X, X @ [2, 1] + noise).outliers.any()
+    assert not robust_regression(X, X.sum(axis=1) + noise).outliers.any()
 
 
 def test_targets_of_other_rows_lose_most_of_their_pull(rng):

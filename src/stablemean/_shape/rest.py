@@ -18,6 +18,8 @@ MISFIT = 0.025  # In deviations, beyond chance. Most published tables misfit by 
 LEVELS = np.linspace(0.05, 0.95, 19)  # The quantiles that are compared.
 ENOUGH_ROWS = 2**11  # With these, chance is below that misfit.
 LOPSIDED = 1.5  # Times the most variance that chance would put along one direction.
+EDGE, NEARLY_ALL = 0.98, 0.9  # Rows end a column if the second share lie beyond the first.
+NO_HUMP = 1 / 3  # Evenly spread values reach 0.28, and a hump just beyond the edge more.
 PREDICTED = 2  # Times the usual residual. Rows that miss a fit by less do it no harm.
 STANDARD_ERRORS = 4  # The pull on a fit that unequal noise does not give by chance.
 
@@ -41,8 +43,7 @@ class Rest:
         if not len(axes := whitener(self.spread, self.is_tied)):
             return False
         rows = (self.rng.permutation(self.sample)[:ENOUGH_ROWS] - self.spread.mean) @ axes.T
-        lengths = np.linalg.norm(rows, axis=1, keepdims=True)
-        turned = lengths * _normalised(self.rng.standard_normal(rows.shape))
+        turned = _lengths(rows) * _normalised(self.rng.standard_normal(rows.shape))
         directions = np.hstack([axes @ self.spread.covariance, axes]).T[np.tile(~self.is_tied, 2)]
         found = np.quantile(np.sort(_normalised(directions) @ rows.T), LEVELS, axis=1).T
         expected = np.quantile(np.sort([turned, -turned], axis=None), LEVELS)
@@ -53,7 +54,11 @@ class Rest:
         """Say whether a cut of these rows stands. If `near_too`, it need not be far."""
         if self.target is not None and self._predicts(rows, self.target):
             return False
-        white = (rows - self.spread.mean) @ whitener(self.spread, np.zeros_like(self.is_tied)).T
+        axes = whitener(self.spread, np.zeros_like(self.is_tied)).T
+        white, usual = ((z - self.spread.mean) @ axes for z in (rows, self.sample))
+        has_no_gap = _continue(_lengths(white), _lengths(usual)).all()
+        if has_no_gap and self._ends_a_column(rows) and not self.is_elliptical:
+            return False
         # What any row's own spread adds to its length does not count.
         squared = np.median(np.vecdot(white, white)) - white.shape[1]
         if squared >= FAR**2:
@@ -61,6 +66,14 @@ class Rest:
         if not (near_too and squared >= NEAR**2 and self.is_elliptical):
             return False
         return _is_lopsided(white) if self.target is None else self._is_pulled_by(rows, self.target)
+
+    def _ends_a_column(self, rows: Matrix) -> bool:
+        """The rows are just the last ones of some column, as at the end of a curve or a trend."""
+        own, usual = (z - np.median(self.sample, axis=0) for z in (rows, self.sample))
+        own, usual = (np.hstack([z, -z, np.abs(z)]) for z in (own, usual))
+        is_beyond = np.quantile(own, 1 - NEARLY_ALL, axis=0) >= np.quantile(usual, EDGE, axis=0)
+        is_feature = np.tile((np.arange(len(rows.T)) != self.target) & ~self.is_tied, 3)
+        return bool((is_beyond & is_feature & _continue(own, usual)).any())
 
     def _predicts(self, rows: Matrix, target: int) -> bool:
         """The rows follow the rest's regression, as good leverage points do."""
@@ -79,6 +92,17 @@ class Rest:
         return bool(np.square(gradients.sum(axis=0)).sum() > expected + STANDARD_ERRORS * error)
 
 
+def _continue(values: Matrix, usual: Matrix) -> Mask:
+    """Mark the columns whose values start at the edge of the usual ones, with no gap or hump."""
+    edge = np.quantile(usual, EDGE, axis=0)
+    near, far = np.quantile(values, [0.25, 0.9], axis=0) - edge
+    return near < NO_HUMP * far
+
+
+def _lengths(rows: Matrix) -> Matrix:
+    return np.linalg.norm(rows, axis=1, keepdims=True)
+
+
 def _is_lopsided(white: Matrix) -> bool:
     """The rows lie along few directions. A heavy tail, as of returns, lies along all alike."""
     (count, d), signs = white.shape, _normalised(white)
@@ -88,4 +112,4 @@ def _is_lopsided(white: Matrix) -> bool:
 
 
 def _normalised(rows: Matrix) -> Matrix:
-    return ratio(rows, np.linalg.norm(rows, axis=1, keepdims=True))
+    return ratio(rows, _lengths(rows))

@@ -8,7 +8,7 @@ import numpy as np
 from stablemean._arrays import Index, Mask, Matrix, Vector, ratio
 from stablemean._default.search import TABLE_FOCUS
 from stablemean._default.tail_test import FEWEST_VALUES
-from stablemean._shape.cloud import RESOLUTION, Spread, cross_products
+from stablemean._shape.cloud import RESOLUTION, Spread
 
 CORE_SHARE, CONCENTRATIONS = 0.75, 3  # The nearest rows, which a fifth of bad ones cannot distort.
 ROWS_PER_COLUMN = 10  # With fewer, a core or a direction fits the rows that it was found on.
@@ -33,16 +33,18 @@ class Series(NamedTuple):
     def is_a_length(self) -> bool:
         return len(self.axes) > 1 and not self.is_product
 
-    def of(self, z: Matrix) -> Vector:
-        along = z @ self.axes.T
-        along -= self.axes @ self.centre
-        if self.is_a_length:
-            return np.sqrt(np.einsum("ij,ij->i", along, along))
-        return along.prod(axis=1)
-
 
 def values_of(series: Sequence[Series], z: Matrix) -> Matrix:
-    return np.array([own.of(z) for own in series])
+    """Return each series's value for each row, from one product."""
+    along = np.vstack([own.axes for own in series]) @ z.T
+    along -= np.concatenate([own.axes @ own.centre for own in series])[:, None]
+    parts = np.split(along, np.cumsum([len(own.axes) for own in series[:-1]], dtype=np.intp))
+    return np.array(
+        [
+            np.sqrt(np.einsum("ij,ij->j", part, part)) if own.is_a_length else part.prod(axis=0)
+            for own, part in zip(series, parts, strict=True)
+        ]
+    )
 
 
 def residual_of(spread: Spread, target: int) -> Vector:
@@ -75,7 +77,7 @@ def shape_series(spread: Spread, is_tied: Mask, sample: Matrix) -> list[Series]:
     found = distance_series(spread, is_tied)
     if not (found and 2 <= len(axes := found[0].axes) <= len(sample) / ROWS_PER_COLUMN):
         return found
-    white = (sample - spread.mean) @ axes.T
+    white = ((sample - spread.mean) @ axes.T).astype(np.float32)  # Enough to find directions by.
     core, near = _core(white)
     found.append(Series(core @ axes, sample[near].mean(axis=0)))
     in_columns = axes @ spread.covariance / spread.deviations
@@ -107,7 +109,8 @@ def regression_series(spread: Spread, is_tied: Mask, sample: Matrix, target: int
     if not len(root) or len(sample) < ROWS_PER_COLUMN * len(root):
         return found
     axes, offsets = root @ np.eye(len(is_tied))[free], sample - spread.mean
-    gradients = offsets @ axes.T * (offsets @ residual)[:, None]
+    gradients = offsets @ axes.T
+    gradients *= (offsets @ residual)[:, None]
     for direction in np.linalg.eigh(gradients.T @ gradients)[1].T[-2:]:
         series = Series(np.array([residual, direction @ axes]), spread.mean, is_product=True)
         found.append(series._replace(fewest=FEWEST_VALUES, is_a_loss=True))
@@ -119,10 +122,12 @@ def _core(white: Matrix) -> tuple[Matrix, Index]:
     distances, count = np.einsum("ij,ij->i", white, white), int(CORE_SHARE * len(white))
     for _ in range(CONCENTRATIONS):
         near = np.argpartition(distances, count)[:count]
-        spread = Spread.of(cross_products(white[near], np.ones(count)))
-        values, vectors = np.linalg.eigh(spread.covariance)
+        some = white[near]
+        centre = np.full(count, 1 / count, some.dtype) @ some
+        values, vectors = np.linalg.eigh(some.T @ some / count - np.outer(centre, centre))
         root = (vectors / np.sqrt(values.clip(0) + CORE_RIDGE)).T
-        along = (white - spread.mean) @ root.T
+        along = white @ root.T
+        along -= root @ centre
         distances = np.einsum("ij,ij->i", along, along)
     return root, near
 
