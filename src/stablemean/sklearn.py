@@ -30,7 +30,7 @@ class RobustMean(OutlierMixin, BaseEstimator):  # type: ignore[misc]
     """The default method of `stablemean.robust_mean`, as an outlier detector.
 
     A new row is flagged if a fitted cut takes it, or if it has no values. Vectors of 32 dimensions
-    or more are also flagged by their distance, at a threshold that 1% of held-out rows pass.
+    or more are also flagged by their distance, at a threshold that one held-out row in 80 passes.
 
     Parameters
     ----------

@@ -8,7 +8,8 @@ from stablemean._arrays import Matrix, Vector, ratio
 from stablemean._backends import Block, Rows
 
 SHRINKAGE = 3  # Times the mean variance. With less, a few hundred rows mistake noise for shape.
-FOLDS, FALSE_ALARMS = 5, 0.01
+FOLDS = 5
+FALSE_ALARMS = 0.0125  # Safely under 2%, as a few hundred rows show a quantile only roughly.
 FEWEST_ROWS, MOST_CELLS = 100, 2**21  # Fewer rows show no such quantile, and more add little.
 ALIKE_LENGTHS = 1.02  # Embeddings are scaled to one length, but for rounding.
 

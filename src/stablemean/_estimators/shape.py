@@ -21,7 +21,7 @@ from stablemean._estimators.notes import Note, Topic, notes_on_cells
 from stablemean._estimators.parts import Part
 from stablemean._memory import check_memory
 from stablemean._shape.classes import Classes
-from stablemean._shape.cloud import Cloud, Spread
+from stablemean._shape.cloud import SETTLED, Cloud, Spread
 from stablemean._shape.search import ShapeSearch
 
 MATRICES = 12  # This many square matrices are in hand at a time.
@@ -86,9 +86,12 @@ def clean_shape(task: Task, target: int | None = None) -> Shaped:
 
     search = ShapeSearch(cloud, classes, task.settings.contamination, generator(task.rng), target)
     spread, scores = search.run(kept, int(np.count_nonzero(labels.reasons > INVALID)))
+    kept &= scores <= 1
+    if len(cloud.incomplete):
+        spread = cloud.spread(kept, SETTLED)
     reasons = np.where(scores > 1, OFF_SHAPE, labels.reasons)
     labels = labels._replace(scores=np.maximum(labels.scores, scores), reasons=reasons)
-    return Shaped(replace(found, labels=labels), cloud, kept & (scores <= 1), spread)
+    return Shaped(replace(found, labels=labels), cloud, kept, spread)
 
 
 def ranked(found: Shaped, distances: Vector) -> Shaped:

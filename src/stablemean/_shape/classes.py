@@ -24,10 +24,8 @@ class Classes:
     def of(cls, rows: Rows, centre: Vector, among: Mask) -> "Classes":
         """Find them among some rows, given the columns' medians."""
         is_tied = 2 * _count(rows, centre, 1.0 * among[None])[0] >= among.sum()
-        marks, is_odd = (
-            np.where(is_tied & np.isin(centre, (0, 1)), 1 - centre, np.nan),
-            np.zeros_like(among),
-        )
+        marks = np.where(is_tied & np.isin(centre, (0, 1)), 1 - centre, np.nan)
+        is_odd = np.zeros_like(among)
         if not np.isnan(marks).all():
             marks[_count(rows, marks, 1.0 * among[None])[0] == 0] = np.nan
             work = partial(_has_other_values, np.flatnonzero(~np.isnan(marks)))

@@ -1,6 +1,7 @@
 """Standardised rows in which cells may be missing, and their mean and covariance."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,8 @@ from stablemean._linalg import Standardizer
 from stablemean._linalg.products import add_up
 
 RESOLUTION = 1e-8  # Less variance than this share of the columns' own is rounding, as in a total.
-EM_STEPS, SETTLED = 100, 1e-4  # The steps end once no correlation moves by more.
+# The steps end once no correlation moves by more than one of these: in the search, and at its end.
+EM_STEPS, ROUGH, SETTLED = 100, 3e-3, 1e-4
 EM_SHRINKAGE = 0.01  # Times columns / rows. It keeps the steps stable where rows are few.
 
 
@@ -48,6 +50,14 @@ class Spread(NamedTuple):
         return (vectors[:, is_real] / np.sqrt(values[is_real])).T / deviations
 
 
+class Batch(NamedTuple):
+    """Incomplete rows that lack equally many cells."""
+
+    rows: Index
+    patterns: Index  # Each set of columns that some of them lack.
+    pattern_of: Index
+
+
 class Cloud:
     """Rows, of which those with missing cells are held in memory, with the gaps filled in."""
 
@@ -63,6 +73,7 @@ class Cloud:
         self._gaps: Mask = np.zeros(self._filled.shape, dtype=bool)
         self._gaps[self.incomplete.searchsorted(gaps.rows), gaps.columns] = True
         self._filled[self._gaps] = 0
+        self._last: Spread | None = None  # Where the next steps start.
 
     def take(self, index: Index) -> Matrix:
         """Return the rows at these ascending positions."""
@@ -93,19 +104,20 @@ class Cloud:
 
         return self.rows.map_blocks("Multiplying", work, 0, 2 * self.rows.shape[1], add_up)
 
-    def spread(self, kept: Mask) -> Spread:
+    def spread(self, kept: Mask, tolerance: float = ROUGH) -> Spread:
         """Estimate from the kept rows: by the EM algorithm, if any of them lacks a cell."""
         complete, weights = self.products(1.0 * kept), 1.0 * kept[self.incomplete]
         if not weights.any():
             return Spread.of(complete)
-        found = Spread.of(complete + cross_products(self._filled, weights))
+        found = self._last or Spread.of(complete + cross_products(self._filled, weights))
         for _ in range(EM_STEPS):
             before, products = found, complete.copy()
             products[:-1, :-1] += self.fill(found, weights)
             found = Spread.of(products + cross_products(self._filled, weights))
             scales = np.outer(found.deviations, found.deviations)
-            if (np.abs(found.covariance - before.covariance) < SETTLED * scales).all():
+            if (np.abs(found.covariance - before.covariance) < tolerance * scales).all():
                 break
+        self._last = found
         return found
 
     def fill(self, spread: Spread, weights: Vector) -> Matrix:
@@ -113,30 +125,32 @@ class Cloud:
         d = len(spread.mean)
         root = spread.root_of_inverse(np.arange(d), max(EM_SHRINKAGE * d / spread.size, RESOLUTION))
         precision, lacking = root.T @ root, np.zeros(d * d)
-        for rows, columns in self._by_number_of_gaps():
-            offsets = np.where(self._gaps[rows], 0, self._filled[rows] - spread.mean)
-            pull = np.take_along_axis(offsets @ precision, columns, axis=1)
-            places = columns[:, :, None] * d + columns[:, None, :]
+        pulls = np.where(self._gaps, 0, self._filled - spread.mean) @ precision
+        for rows, patterns, pattern_of in self._batches:
+            places = patterns[:, :, None] * d + patterns[:, None, :]
             unknown = np.linalg.inv(precision.take(places))
-            self._filled[rows[:, None], columns] = spread.mean[columns] - np.vecdot(
-                unknown, pull[:, None]
-            )
-            lacking += np.bincount(
-                places.ravel(), (unknown * weights[rows, None, None]).ravel(), d * d
-            )
+            cells = rows[:, None], patterns[pattern_of]
+            shifts = (unknown[pattern_of] @ pulls[cells][:, :, None])[:, :, 0]
+            self._filled[cells] = spread.mean[cells[1]] - shifts
+            unknown *= np.bincount(pattern_of, weights[rows])[:, None, None]
+            lacking += np.bincount(places.ravel(), unknown.ravel(), d * d)
         is_constant = spread.covariance.diagonal() <= 0
         return lacking.reshape(d, d) * np.outer(~is_constant, ~is_constant)
 
-    def _by_number_of_gaps(self) -> Iterator[tuple[Index, Index]]:
-        """Yield batches of the incomplete rows that lack equally many cells, and those columns."""
-        counts = self._gaps.sum(axis=1)
+    @cached_property
+    def _batches(self) -> list[Batch]:
+        counts, found = self._gaps.sum(axis=1), []
         for count in np.unique(counts).tolist():
-            rows, step = (
-                np.flatnonzero(counts == count),
-                BLOCK_CELLS // (count**2 + self._gaps.shape[1]) + 1,
-            )
-            for batch in np.split(rows, range(step, len(rows), step)):
-                yield batch, np.argwhere(self._gaps[batch])[:, 1].reshape(-1, count)
+            rows, step = np.flatnonzero(counts == count), BLOCK_CELLS // count**2 + 1
+            columns = np.argwhere(self._gaps[rows])[:, 1].reshape(-1, count)
+            patterns, pattern_of = np.unique(columns, axis=0, return_inverse=True)
+            order = np.argsort(pattern_of)
+            for some in np.split(order, range(step, len(order), step)):
+                first, last = pattern_of[some[[0, -1]]]
+                found.append(
+                    Batch(rows[some], patterns[first : last + 1], pattern_of[some] - first)
+                )
+        return found
 
     def _read(self, index: Index) -> Matrix:
         d = self.rows.shape[1]

@@ -48,7 +48,7 @@ class Rest:
         found = np.quantile(np.sort(_normalised(directions) @ rows.T), LEVELS, axis=1).T
         expected = np.quantile(np.sort([turned, -turned], axis=None), LEVELS)
         misfits = np.sqrt(np.mean(np.square(found - expected), axis=1))
-        return bool(np.median(misfits) < MISFIT + len(rows) ** -0.5)
+        return bool(misfits.mean() < MISFIT + len(rows) ** -0.5)
 
     def excludes(self, rows: Matrix, near_too: bool) -> bool:
         """Say whether a cut of these rows stands. If `near_too`, it need not be far."""
