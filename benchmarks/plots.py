@@ -66,10 +66,8 @@ def spiked_errors(job: tuple[float, int]) -> list[float]:
 
 
 def confidence():
-    taus, names = (
-        [0.1, 0.03, 0.01, 0.003, 0.001],
-        [*BASELINES, "default", "40 buckets, universal filter"],
-    )
+    taus = [0.1, 0.03, 0.01, 0.003, 0.001]
+    names = [*BASELINES, "default", "40 buckets, universal filter"]
     quantiles = []
     with ProcessPoolExecutor() as pool:
         for tau in taus:
@@ -142,10 +140,8 @@ def contamination():
 
 
 def dimension():
-    sizes, estimators = (
-        [16, 32, 64, 128, 256, 512],
-        BASELINES | {"default": default, "universal filter": universal},
-    )
+    sizes = [16, 32, 64, 128, 256, 512]
+    estimators = BASELINES | {"default": default, "universal filter": universal}
     curves = {name: [] for name in estimators}
     for d in sizes:
         sample = corrupt(heavy_tailed(100 * d, d, "gaussian"), 0.1, distance=max(2 * d**0.5, 8))
@@ -160,10 +156,8 @@ def dimension():
 
 
 def steps():
-    counts, methods = (
-        [1, 3, 10, 30, 100],
-        {"filter": Filter(), "filter, truncated": Filter(truncate=True), "QUE": "que"},
-    )
+    counts = [1, 3, 10, 30, 100]
+    methods = {"filter": Filter(), "filter, truncated": Filter(truncate=True), "QUE": "que"}
     figure, panels = plt.subplots(1, 2, figsize=(10, 4), sharey=True)
     for axes, (title, pattern, distance) in zip(
         panels,

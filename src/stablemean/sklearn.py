@@ -86,11 +86,8 @@ class RobustMean(OutlierMixin, BaseEstimator):  # type: ignore[misc]
             scale=self.scale or ("columns" if table else None),
             rng=rng,
         )
-        self.location_, self.support_, self.offset_ = (
-            self.result_.mean,
-            ~self.result_.outliers,
-            -1.0,
-        )
+        self.location_, self.support_ = self.result_.mean, ~self.result_.outliers
+        self.offset_ = -1.0
         are_vectors = self.result_.scale == "shared" and X.shape[1] >= CLASS_COLUMNS
         self._novelty = None
         if are_vectors and not hasattr(X, "tocsr"):

@@ -208,6 +208,14 @@ def test_every_back_end_agrees(kind, rng, tmp_path):
     assert_allclose(np.asarray(robust_covariance(given).covariance), np.cov(X.T), atol=1e-5)
 
 
+def test_near_copies_go_from_nearer_than_a_loose_group(rng):
+    X = rng.lognormal(0, 0.5, (2000, 6))
+    y = 4 * X.sum(axis=1) + rng.normal(size=2000)
+    X[:200] = 1 + rng.normal(size=(200, 6)) / 100
+    y[:200] = 4 * X[:200].sum(axis=1) + 8.5
+    assert_array_equal(np.flatnonzero(robust_regression(X, y).outliers), np.arange(200))
+
+
 def test_bad_input_is_named():
     with pytest.raises(InputError, match="one number for each of the 3 rows"):
         robust_regression(np.eye(3), [1, 2])

@@ -39,6 +39,7 @@ def test_each_kind_of_fault_heads_its_own_list(embed, rng):
     wrong = result.review_table(10, kind="label").sort_values("row")
     assert wrong.suggested.tolist() == (np.arange(10) % 8).tolist()
     assert set(wrong.reason) == {"nearer to another class"}
+    assert {type(own) for own in result.review_table(32).suggested} == {int, type(None)}
     group = result.review_table(kind="group").iloc[0]
     assert (group["label"], group["size"], group["rows"]) == (0, 12, [24, 32, 40, 48, 56])
     assert np.isin(result.review(kind="group"), range(24, 120, 8)).sum() == 1

@@ -244,10 +244,8 @@ class _Findings:
         groups = whole._groups.of_row if isinstance(whole, GroupedResult) else None
         for row, column, value, reason in zip(*whole.explain(self.table.data, chosen), strict=True):
             record, flagged = int(self.records[row]), bool(whole.outliers[row])
-            name, key = (
-                self.summary.data_columns[column],
-                self.summary.keys[0 if groups is None else groups[row]],
-            )
+            name = self.summary.data_columns[column]
+            key = self.summary.keys[0 if groups is None else groups[row]]
             reason = reason if flagged else "not flagged"
             found[record] = Suspect(
                 lines[record], whole.scores[row], flagged, reason, name, value, key

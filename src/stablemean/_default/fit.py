@@ -258,14 +258,10 @@ def _lie_in_odd_rows(far: CellList, scores: Vector, masses: Vector, d: int) -> t
 
     Rows are ordered by their number of far cells, and then by the `scores` of their other cells.
     """
-    far_cells, k = (
-        np.bincount(far.rows, minlength=len(scores)),
-        np.bincount(far.columns, minlength=d),
-    )
-    oddness, others = (
-        far_cells + scores,
-        1 - np.bincount(far.columns, masses[far.rows], d) / masses.sum(),
-    )
+    far_cells = np.bincount(far.rows, minlength=len(scores))
+    k = np.bincount(far.columns, minlength=d)
+    oddness = far_cells + scores
+    others = 1 - np.bincount(far.columns, masses[far.rows], d) / masses.sum()
     usual = np.quantile(oddness, (1 - ODD_SHARE) * others, weights=masses, method="inverted_cdf")
     is_odd = oddness[far.rows] - 1 > usual[far.columns]
 

@@ -278,10 +278,8 @@ def _judge_cells(rule: Rule, measures: Measures, first_row: int, reasons: Index)
     if not len(rows):
         return worst
     np.maximum.at(worst, rows, excess)
-    is_invalid, goes = (
-        rule.standardizer.invalid.among(measures.bad),
-        np.full(n, rule.drop_row == "always"),
-    )
+    is_invalid = rule.standardizer.invalid.among(measures.bad)
+    goes = np.full(n, rule.drop_row == "always")
     if rule.drop_row == "empty":
         goes = np.bincount(rows, minlength=n) + measures.missing == rule.width
     if rule.takes_row is not None:

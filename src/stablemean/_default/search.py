@@ -28,7 +28,7 @@ from stablemean._status import Status
 
 DIRECTIONS = 12  # Bad rows can hide below the clean rows' own leading directions.
 TABLE_FOCUS = 0.75  # In a table, trends and skew are natural along any blend of columns.
-SUBCLASS_RADII = 1.6  # Sub-classes lie within this many times a row's length in their directions.
+SUBCLASS_RADII = 1.7  # Sub-classes lie within this many times a row's length in their directions.
 PEERS = 10  # Groups whose cuts are within this factor in strength are of a kind.
 
 NEIGHBOURS = 2**8  # Not tuning: neighbours are sought among this many rows, which is quick.

@@ -60,10 +60,8 @@ def _explain(rule: Rule, cells: Matrix, groups: Groups | None) -> tuple[Index, l
             words[why == reason] = "in a group that stands apart"
     columns = parts.argmax(axis=1)
     if bad is not None:
-        centre, is_invalid = (
-            block.per_column(own.centre),
-            own.invalid.are_invalid(cells, block.per_column),
-        )
+        centre = block.per_column(own.centre)
+        is_invalid = own.invalid.are_invalid(cells, block.per_column)
         cutoff = (np.inf if own.cutoffs is None else own.cutoffs) * (
             1 if own.unit is None else block.per_column(own.unit)
         )

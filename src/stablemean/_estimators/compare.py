@@ -149,11 +149,9 @@ class _Experiment:
             lambda own: self.metrics.shape(own[0], self.sample, own[1]), list(versions.values())
         )
         found = dict(zip(versions, made, strict=True))
-        kept, plain_shape, with_tail = (
-            found["kept"],
-            found.get("plain", found["kept"]),
-            found.get("with tail"),
-        )
+        kept = found["kept"]
+        plain_shape = found.get("plain", found["kept"])
+        with_tail = found.get("with tail")
         robust = self._test(kept, self.cleaned)
         plain = self._test(plain_shape, Version()) if "plain" in found else robust
 

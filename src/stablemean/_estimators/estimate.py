@@ -260,10 +260,8 @@ def _is_complete(task: Task, rule: Rule, found: Scan, weighing: Weighing | None)
     kept, counted = found.census.rows[KEPT], found.moments.weight[0]
     if weighing and (counted < kept).any():
         stays, likely = weighing.weights >= 1 / 2, found.labels.reasons == KEPT
-        kept, counted = (
-            stays.sum(),
-            task._replace(weights=1.0 * stays).scan(rule, likely).moments.weight[0],
-        )
+        kept = stays.sum()
+        counted = task._replace(weights=1.0 * stays).scan(rule, likely).moments.weight[0]
     return bool((counted == kept).all())
 
 

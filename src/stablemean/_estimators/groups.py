@@ -53,12 +53,10 @@ class GroupedResult(BaseResult, Mapping[Hashable, RobustMeanResult]):
         are_classes: bool,
         evidence: Evidence | None,
     ) -> None:
-        self._parts, self._keys, self._key_names, self._layout = (
-            parts,
-            keys.keys,
-            keys.names,
-            layout,
-        )
+        self._parts = parts
+        self._keys = keys.keys
+        self._key_names = keys.names
+        self._layout = layout
         self._groups = Groups(keys.of_row, len(keys.keys))
         self._on_input, self._are_classes = on_input, are_classes
         self._evidence = evidence
@@ -119,26 +117,25 @@ class GroupedResult(BaseResult, Mapping[Hashable, RobustMeanResult]):
             Groups add their `size`, and a few of their `rows`.
         """
         rows, found = self.review(count, kind=kind), self._evidence
-        reasons, suggested = ["far from its group"] * len(rows), [None] * len(rows)
+        backend = backend or self._layout.frame_library
+        is_impossible = self.scores[rows] >= np.float32(INVALID_SCORE)
+        reasons = found.reasons(rows, kind) if found else ["far from its group"] * len(rows)
+        suggested = np.full(len(rows), None)  # As objects, or pandas would make 3 into 3.0.
+        if found:
+            for i in np.flatnonzero((found.other[rows] < found.own[rows]) & ~is_impossible):
+                suggested[i] = self._keys[found.nearest[rows[i]]]
         columns: dict[str, Any] = {
             "row": rows,
             "label": [self._keys[g] for g in self._groups.of_row[rows]],
+            "reason": np.where(is_impossible, "impossible value", np.array(reasons, str)).tolist(),
+            "suggested": suggested if backend == "pandas" else suggested.tolist(),
+            "flagged": self.outliers[rows],
         }
-        columns |= {"reason": reasons, "suggested": suggested, "flagged": self.outliers[rows]}
-        is_impossible = self.scores[rows] >= np.float32(INVALID_SCORE)
-        if found:
-            is_nearer = (found.other[rows] < found.own[rows]) & ~is_impossible
-            pairs = zip(found.nearest[rows], is_nearer, strict=True)
-            columns["suggested"] = [self._keys[g] if own else None for g, own in pairs]
-            reasons = found.reasons(rows, kind)
-        columns["reason"] = np.where(
-            is_impossible, "impossible value", np.array(reasons, str)
-        ).tolist()
         if found and kind == "group":
             members = [np.flatnonzero(found.group == row) for row in rows]
             columns["size"] = [len(own) for own in members]
             columns["rows"] = [own[:GROUP_ROWS_SHOWN].tolist() for own in members]
-        return as_frame(columns, backend or self._layout.frame_library)
+        return as_frame(columns, backend)
 
     def review_by_group(self, count: int = 5) -> dict[Hashable, Index]:
         """Return the input positions of each group's `count` worst rows, worst first."""

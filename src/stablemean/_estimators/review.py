@@ -16,11 +16,12 @@ from stablemean._default.tail_test import FEWEST_VALUES
 
 Kind = Literal["any", "row", "label", "group"]
 
-CORE_SHARE = 0.8  # A centre is that of the nearest rows, so that a bad group cannot pull it.
+CORE_SHARE = 0.95  # A centre is that of the nearest rows, so that a bad group pulls it less.
 FAR_SHARE, MOST_FAR = 0.25, 512  # Groups are sought among a class's furthest rows.
 LINK = 0.75  # Rows are linked if their squared distance is this share of that to their centre.
-GROUP_WEIGHT = 1.6  # A group that is far from every class counts as this much further out.
+GROUP_WEIGHT = 1.5  # A group that is far from every class counts as this much further out.
 LABEL_POWER = 0.15  # And a row by this power of how much nearer another class is.
+SOFTENING = 0.08  # Of the usual distance, added to both, or the tightest classes attract any row.
 MOST_CLASSES = 2**12  # Comparing each row with more centres would dwarf the estimate.
 MOST_CELLS = 2**27  # As would making larger sparse classes dense.
 
@@ -36,7 +37,8 @@ class Evidence(NamedTuple):
     def oddness(self, kind: Kind) -> Vector:
         """Return what a list of this kind is sorted by."""
         if kind == "label":
-            return ratio(self.own, np.maximum(self.other, np.finfo(np.float32).tiny))
+            least = max(SOFTENING * float(np.median(self.own)), float(np.finfo(np.float32).tiny))
+            return (self.own + least) / (self.other + least)
         if kind == "row":
             return self.own
         nearest = np.minimum(self.own, self.other)
@@ -110,10 +112,8 @@ def nearest_other(rows: Rows, of_row: Index, centres: Matrix) -> tuple[Vector, I
     @np.errstate(all="ignore")
     def work(block: Block) -> Matrix:
         cells, found = block.dense(), []
-        cells, axes = (
-            _finite(cells - origin.astype(cells.dtype)),
-            -2 * offsets.astype(cells.dtype).T,
-        )
+        cells = _finite(cells - origin.astype(cells.dtype))
+        axes = -2 * offsets.astype(cells.dtype).T
         for start in range(0, len(cells), step):
             part, own = cells[start : start + step], of_row[block.rows][start : start + step]
             distances, each = part @ axes + lengths, np.arange(len(part))
@@ -128,8 +128,6 @@ def nearest_other(rows: Rows, of_row: Index, centres: Matrix) -> tuple[Vector, I
 
 def _finite(offsets: Matrix) -> Matrix:
     """Put missing cells at the centre."""
-    return (
-        offsets
-        if np.isfinite(offsets.sum())
-        else np.nan_to_num(offsets, copy=False, posinf=0, neginf=0)
-    )
+    if np.isfinite(offsets.sum()):
+        return offsets
+    return np.nan_to_num(offsets, copy=False, posinf=0, neginf=0)

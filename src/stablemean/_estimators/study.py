@@ -54,10 +54,8 @@ class Study:
         rows, layout = as_rows(X) if rule is None else rows_like(X, rule.columns, rule.width)
         n, weights = rows.shape[0], as_weights(survey, counts, rows.shape[0])
         keys = combined_keys(columns, names, n) if columns else None
-        groups, repeats = (
-            keys and Groups(keys.of_row, len(keys.keys)),
-            weights.repeats(layout.width),
-        )
+        groups = keys and Groups(keys.of_row, len(keys.keys))
+        repeats = weights.repeats(layout.width)
         settings = options.settings(layout, n)
         task = Task(
             rows, options, settings, weights.values, groups, False, weights.largest_count, repeats

@@ -60,10 +60,8 @@ def _of_groups(summary: Summary, j: int) -> str:
     text += "." if f["low"][highest, j] > f["high"][lowest, j] else ", but their intervals overlap."
     if pivot and pivot.days is not None and len(pivot.across) == 1:
         first, *_, last = (g for g in pivot.groups[:, 0] if np.isfinite(means[g]))
-        rose, fell = (
-            f["low"][last, j] > f["high"][first, j],
-            f["high"][last, j] < f["low"][first, j],
-        )
+        rose = f["low"][last, j] > f["high"][first, j]
+        fell = f["high"][last, j] < f["low"][first, j]
         verb = "rose" if rose else "fell" if fell else "went"
         course = f"{name} {verb} from {mean_in(first)} to {mean_in(last)}"
         course += "." if rose or fell else ", which is no clear change."

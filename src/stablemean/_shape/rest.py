@@ -9,7 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
-from stablemean._arrays import Mask, Matrix, ratio
+from stablemean._arrays import Mask, Matrix, middle, ratio
+from stablemean._default.tail_test import FEWEST_VALUES
 from stablemean._shape.cloud import Spread
 from stablemean._shape.series import residual_of, whitener
 
@@ -40,11 +41,13 @@ class Rest:
 
         That is judged along each column, and along what the others leave of it.
         """
-        if not len(axes := whitener(self.spread, self.is_tied)):
+        # Bad rows may have hidden that an even dummy is half one value.
+        is_tied = self.is_tied | (np.mean(self.sample == middle(self.sample.T), axis=0) >= 1 / 2)
+        if not len(axes := whitener(self.spread, is_tied)):
             return False
         rows = (self.rng.permutation(self.sample)[:ENOUGH_ROWS] - self.spread.mean) @ axes.T
         turned = _lengths(rows) * _normalised(self.rng.standard_normal(rows.shape))
-        directions = np.hstack([axes @ self.spread.covariance, axes]).T[np.tile(~self.is_tied, 2)]
+        directions = np.hstack([axes @ self.spread.covariance, axes]).T[np.tile(~is_tied, 2)]
         found = np.quantile(np.sort(_normalised(directions) @ rows.T), LEVELS, axis=1).T
         expected = np.quantile(np.sort([turned, -turned], axis=None), LEVELS)
         misfits = np.sqrt(np.mean(np.square(found - expected), axis=1))
@@ -59,11 +62,9 @@ class Rest:
         has_no_gap = _continue(_lengths(white), _lengths(usual)).all()
         if has_no_gap and self._ends_a_column(rows) and not self.is_elliptical:
             return False
-        # What any row's own spread adds to its length does not count.
-        squared = np.median(np.vecdot(white, white)) - white.shape[1]
-        if squared >= FAR**2:
+        if (distance := _separation(white)) >= FAR:
             return True
-        if not (near_too and squared >= NEAR**2 and self.is_elliptical):
+        if not (near_too and distance >= NEAR and self.is_elliptical):
             return False
         return _is_lopsided(white) if self.target is None else self._is_pulled_by(rows, self.target)
 
@@ -90,6 +91,17 @@ class Rest:
         products = gradients.T @ gradients
         expected, error = np.trace(products), 2**0.5 * np.linalg.norm(products)
         return bool(np.square(gradients.sum(axis=0)).sum() > expected + STANDARD_ERRORS * error)
+
+
+def _separation(white: Matrix) -> float:
+    """Return how far the rows lie from the rest, in pooled deviations.
+
+    A tight group is thus further apart than one as loose as the rest, as natural clumps are.
+    """
+    count, d = white.shape
+    variance = min(white.var(axis=0, ddof=1).mean(), 1) if count >= FEWEST_VALUES else 1
+    squared = np.median(np.vecdot(white, white)) - variance * d  # Their own spread does not count.
+    return float(max(2 * squared / (1 + variance), 0) ** 0.5)
 
 
 def _continue(values: Matrix, usual: Matrix) -> Mask:

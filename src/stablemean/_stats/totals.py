@@ -46,10 +46,8 @@ class Totals(NamedTuple):
     def shape(self, strata: Strata) -> Shape:
         """Return each group's ratios with their errors, a row for each group."""
         weight, residuals = strata.sum(self.bottom), self.residuals(strata)
-        mean, powers = (
-            np.where(weight != 0, strata.sum(self.top) / weight, np.nan),
-            np.abs(self.bottom),
-        )
+        mean = np.where(weight != 0, strata.sum(self.top) / weight, np.nan)
+        powers = np.abs(self.bottom)
         size = np.square(strata.sum(powers)) / strata.sum(np.square(powers, out=powers))
         second = strata.sum(np.square(residuals, out=powers))
         third = strata.sum(np.multiply(powers, residuals, out=powers))

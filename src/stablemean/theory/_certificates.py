@@ -142,10 +142,8 @@ def stable_bound(
     eps, mass = contamination, 1 - removed
     # Along the error e, the good rows sum to at most `pull`. By Cauchy and Schwarz the bad ones
     # then give (mass e - pull)^2 <= eps (excess + mass e^2).
-    pull, excess = (
-        sqrt((eps + removed) * tail_variance),
-        mass * variance - least_variance + tail_variance,
-    )
+    pull = sqrt((eps + removed) * tail_variance)
+    excess = mass * variance - least_variance + tail_variance
     square = mass * (mass - eps)
     discriminant = eps * (mass * pull**2 + square * excess)
     if square <= 0 or discriminant < 0:
