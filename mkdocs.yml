@@ -24,6 +24,7 @@ nav:
   - Guides:
       - Tables: guides/tables.md
       - A/B tests: guides/experiments.md
+      - Covariance and regression: guides/models.md
       - Screening embeddings: guides/embeddings.md
       - Federated averaging: guides/federated.md
       - The papers' algorithms: guides/research.md

@@ -92,14 +92,14 @@ def _check_regression(job: Job) -> None:
         "--by": request.by,
         request.weight_option: request.weight,
         "--unit": request.unit,
-    }
-    others |= {
         "--trusted": job.trusted,
         "--rule": job.rule,
         "--method": keywords["method"] != "auto",
+        "--sigma": keywords["sigma"],
+        "--scale": keywords["scale"],
+        "--report": "--report" in job.outputs,
+        "--save-rule": "--save-rule" in job.outputs,
     }
-    others |= {f"--{name}": keywords[name] for name in ("sigma", "scale")}
-    others |= {name: name in job.outputs for name in ("--report", "--save-rule")}
     if job.regress is not None and (given := [name for name, own in others.items() if own]):
         raise InputError(f"--regress cannot be combined with {given[0]}.")
 

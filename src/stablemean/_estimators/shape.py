@@ -47,7 +47,7 @@ class ShapeResult(BaseResult):
         if separate := found.estimate.separate:
             values = {"count": separate.rows.sum(), "contamination": separate.contamination}
             self._own_notes.insert(0, Note(Topic.SEPARATE_ROWS, values))
-            warnings.warn(self._own_notes[0].text(), StableMeanWarning, stacklevel=3)
+            warnings.warn(self._own_notes[0].text(), StableMeanWarning, stacklevel=4)
 
     @cached_property
     def _notes(self) -> list[Note]:  # type: ignore[override]

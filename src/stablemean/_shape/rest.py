@@ -66,7 +66,15 @@ class Rest:
             return True
         if not (near_too and distance >= NEAR and self.is_elliptical):
             return False
-        return _is_lopsided(white) if self.target is None else self._is_pulled_by(rows, self.target)
+        if self.target is None:
+            return _is_lopsided(white)
+        has_leverage = _separation(self._features(rows, self.target)) >= NEAR
+        return (has_leverage and _is_lopsided(white)) or self._is_pulled_by(rows, self.target)
+
+    def _features(self, rows: Matrix, target: int) -> Matrix:
+        """Return the other columns, whitened by the rest."""
+        others = np.delete(np.arange(len(rows.T)), target)
+        return (rows - self.spread.mean)[:, others] @ self.spread.root_of_inverse(others).T
 
     def _ends_a_column(self, rows: Matrix) -> bool:
         """The rows are just the last ones of some column, as at the end of a curve or a trend."""
@@ -84,9 +92,8 @@ class Rest:
 
     def _is_pulled_by(self, rows: Matrix, target: int) -> bool:
         """The rows' gradients do not cancel, as they would if the rows were only noisier."""
-        offsets, others = rows - self.spread.mean, np.delete(np.arange(len(rows.T)), target)
-        features = offsets[:, others] @ self.spread.root_of_inverse(others).T
-        residuals = offsets @ residual_of(self.spread, target)
+        features = self._features(rows, target)
+        residuals = (rows - self.spread.mean) @ residual_of(self.spread, target)
         gradients = np.column_stack([features, np.ones(len(rows))]) * residuals[:, None]
         products = gradients.T @ gradients
         expected, error = np.trace(products), 2**0.5 * np.linalg.norm(products)
