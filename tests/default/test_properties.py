@@ -69,6 +69,7 @@ def test_one_row_moves_the_mean_a_bounded_way(n, d, scale, exponent, seed):
 @pytest.mark.parametrize("options", METHODS, ids=str)
 @given(arrays(st.sampled_from(["f4", "f8"]), array_shapes(min_dims=2, max_dims=2, max_side=12)))
 @example(np.array([[30.0, 1], *[[88, 88]] * 4]))  # The only value that is no code is in an outlier.
+@example(np.array([[1, 0], [1, 0], [0, 1e46], [0, 0], [0, 0]]))  # Usual lengths underflow float32.
 def test_any_floats_are_left_unchanged_and_give_a_consistent_result(options, X):
     X.flags.writeable = False
     result = robust_mean(X, **options)

@@ -72,6 +72,8 @@ ODD_COLUMNS = {
 
 @pytest.mark.parametrize("odd", ODD_COLUMNS)
 def test_an_odd_column_costs_no_other(odd, table, tmp_path, means):
+    if odd == "string views":
+        pytest.importorskip("pyarrow", "21", reason="Older versions cannot write them.")
     whole = pa.table(table).append_column("x", ODD_COLUMNS[odd])
     pq.write_table(whole, tmp_path / "x.parquet", row_group_size=50)
     found = means(tmp_path / "x.parquet", "--kept", tmp_path / "kept.csv")

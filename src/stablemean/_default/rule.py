@@ -263,7 +263,8 @@ def judge(rule: Rule, measures: Measures, first_row: int = 0) -> Labels:
     if ranking.limit < np.inf:
         apply(ALONE, length * (reasons == KEPT), ranking.limit)
 
-    scores = (length / (length + ranking.typical)).astype(np.float32, copy=False)
+    typical = max(ranking.typical, float(np.finfo(length.dtype).tiny))
+    scores = (length / (length + typical)).astype(np.float32, copy=False)
     if reasons.any():
         worst.clip(JUST_OVER_ONE, INVALID_SCORE, out=worst)
         np.fmax(scores, np.multiply(worst, reasons != KEPT, out=worst), out=scores)
