@@ -19,7 +19,7 @@ from stablemean._data import as_rows, library_of
 from stablemean._default.rule import INVALID_SCORE
 from stablemean._default.scan import empty_rows
 from stablemean._estimators.by_group import CLASS_COLUMNS
-from stablemean._estimators.novelty import Novelty
+from stablemean._estimators.novelty import ALIKE_LENGTHS, Novelty
 
 __all__ = ["RobustCovariance", "RobustMean", "RobustRegressor"]
 
@@ -39,6 +39,7 @@ class RobustMean(OutlierMixin, BaseEstimator):  # type: ignore[misc]
         a bound, never a quota: on clean data, nothing is flagged.
     scale : {"columns", "shared"}, optional
         As for `robust_mean`: by default, "shared" only for an array whose columns spread alike.
+        A table of unit vectors counts as an array.
     random_state
         Seeds the sampling of large inputs. With None, equal input gives equal output.
 
@@ -80,12 +81,8 @@ class RobustMean(OutlierMixin, BaseEstimator):  # type: ignore[misc]
         """Find the mean and the cuts. `y` is ignored."""
         table = library_of(X) in ("pandas", "polars", "pyarrow")
         X, rng = validate_data(self, X, **ACCEPTED), _seed(self.random_state)
-        self.result_ = robust_mean(
-            X,
-            contamination=self.contamination,
-            scale=self.scale or ("columns" if table else None),
-            rng=rng,
-        )
+        scale = self.scale or ("columns" if table and not _are_unit_vectors(X) else None)
+        self.result_ = robust_mean(X, contamination=self.contamination, scale=scale, rng=rng)
         self.location_, self.support_ = self.result_.mean, ~self.result_.outliers
         self.offset_ = -1.0
         are_vectors = self.result_.scale == "shared" and X.shape[1] >= CLASS_COLUMNS
@@ -243,6 +240,14 @@ class RobustRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
+
+
+@np.errstate(over="ignore")
+def _are_unit_vectors(X: Any) -> bool:
+    """Say whether a table holds normalised embeddings, with a column for each dimension."""
+    if X.shape[1] < CLASS_COLUMNS or hasattr(X, "tocsr"):
+        return False
+    return bool(np.mean(np.abs(np.linalg.norm(X, axis=1) - 1) < ALIKE_LENGTHS - 1) > 1 / 2)
 
 
 def _seed(random_state: Any) -> Any:

@@ -1,6 +1,7 @@
 """Review lists of embeddings, and the judgement of new ones."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -45,6 +46,30 @@ def test_each_kind_of_fault_heads_its_own_list(embed, rng):
     assert np.isin(result.review(kind="group"), range(24, 120, 8)).sum() == 1
 
 
+def test_empty_rows_and_mistyped_labels_head_the_list(embed):
+    labels = np.array(list("abcd"))[np.arange(600) % 4]
+    X = embed(np.arange(600) % 4)
+    X[7], labels[8] = np.nan, "x"
+    table = robust_mean_by(X, labels).review_table(2)
+    assert table.row.tolist() == [7, 8]
+    assert table.reason.tolist() == ["empty", "nearer to another class"]
+    assert table.suggested.dropna().to_dict() == {1: "a"}
+
+
+def test_a_column_beside_the_vectors_is_named(embed):
+    table = pd.DataFrame({"id": range(99), "e": list(embed(np.arange(99) % 3))})
+    assert "beside the vectors" in robust_mean_by(table, np.arange(99) % 3).notes[-1]
+
+
+def test_the_review_file_names_the_nearer_class(embed, command, tmp_path):
+    labels = np.arange(300) % 3
+    X, labels[0] = embed(labels), 1
+    X[0] = unit(0.6 * X[0] + 0.3 * X[1::3].mean(axis=0))
+    np.savez(tmp_path / "in.npz", X=X, label=labels)
+    command(tmp_path / "in.npz", "--by", "label", "--review", tmp_path / "out.csv")
+    assert pd.read_csv(tmp_path / "out.csv").reason[0] == "not flagged, but nearer to class 0"
+
+
 def test_a_table_has_no_labels_to_suggest(rng):
     result = robust_mean_by(rng.normal(size=(100, 2)), np.arange(100) % 2)
     assert_array_equal(result.review_table(5).row, np.argsort(-result.scores)[:5])
@@ -75,12 +100,15 @@ def test_a_detector_flags_strangers_and_few_of_its_own(embed):
     assert np.mean(detector.predict(embed(np.arange(2000) % 6)) == -1) <= 0.02
     assert np.mean(detector.predict(embed(6 + np.arange(500) % 14)) == -1) >= 0.9
     assert detector.predict(np.full((1, 96), np.nan)) == -1
+    from_a_table = RobustMean().fit(pd.DataFrame(embed(np.arange(600) % 6)))
+    assert np.mean(from_a_table.predict(embed(6 + np.arange(500) % 14)) == -1) >= 0.9
 
 
 def test_new_labelled_rows_are_judged_by_their_own_class(embed):
     result = robust_mean_by(embed(np.arange(900) % 3), np.array(list("abc"))[np.arange(900) % 3])
     scores = result.score(embed(np.array([0, 1, 2, 0])), ["a", "b", "c", "c"])
-    assert scores[:3].max() < min(scores[3], 1)
+    assert scores[:3].max() < 1 < scores[3]
+    assert (result.score(embed(np.arange(3, 20)), ["a"] * 17) > 1).all()
     assert result.score(np.full((1, 96), np.nan), ["a"]) > 1
     with pytest.raises(InputError, match="these labels: 'd'"):
         result.score(embed(np.array([0])), ["d"])

@@ -121,6 +121,7 @@ def command(
             header,
             mark,
             _as_delimiter(delimiter),
+            regress is not None,
         )
         options: dict[str, Any] = {
             "contamination": contamination,

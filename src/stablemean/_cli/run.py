@@ -28,6 +28,7 @@ from stablemean._checks import check_probability
 from stablemean._cli import display
 from stablemean._cli.design import keys_of, with_its_unit
 from stablemean._cli.experiment import Experiment
+from stablemean._data import listing
 from stablemean._default.rule import INVALID_SCORE
 from stablemean._default.rule_file import as_json
 from stablemean._drafts import write_all
@@ -92,7 +93,6 @@ def _check_regression(job: Job) -> None:
         "--by": request.by,
         request.weight_option: request.weight,
         "--unit": request.unit,
-        "--trusted": job.trusted,
         "--rule": job.rule,
         "--method": keywords["method"] != "auto",
         "--sigma": keywords["sigma"],
@@ -102,6 +102,13 @@ def _check_regression(job: Job) -> None:
     }
     if job.regress is not None and (given := [name for name, own in others.items() if own]):
         raise InputError(f"--regress cannot be combined with {given[0]}.")
+
+
+def _check_terms(table: Table, target: str) -> None:
+    if target in table.skipped or table.data.layout.width < 2:
+        skipped = listing([f"{name!r} ({why})" for name, why in table.skipped.items()])
+        hint = f" It skips {skipped}. --columns overrides that." if skipped else ""
+        raise InputError(f"--regress needs {target!r} and another numeric column.{hint}")
 
 
 def _read_options(job: Job) -> tuple[Request, dict[str, Any]]:
@@ -140,19 +147,17 @@ def _read_bounds(text: str) -> tuple[str, tuple[float | None, float | None]]:
 
 
 def _estimate(table: Table, keys: Any, job: Job, keywords: dict[str, Any]) -> Outcome:
+    names, experiment = table.data.layout.labels or (), job.experiment
+    trusted = split_names(job.trusted, names) or None
     if job.regress is not None:
-        if why := table.skipped.get(job.regress):
-            raise InputError(
-                f"--regress: {job.regress!r} was skipped ({why}). --columns overrides that."
-            )
+        _check_terms(table, job.regress)
         known: dict[str, Any] = {
             name: keywords.get(name) for name in ("contamination", "missing_values", "bounds")
         }
-        return robust_regression(table.data, job.regress, **known)
-    names, experiment = table.data.layout.labels or (), job.experiment
+        return robust_regression(table.data, job.regress, trusted=trusted, **known)
     keywords = keywords | {
         "frequency_weight" if job.request.are_counts else "sample_weight": table.weights,
-        "trusted": split_names(job.trusted, names) or None,
+        "trusted": trusted,
     }
     if keys is None:
         return robust_mean(table.data, **keywords)
@@ -242,11 +247,14 @@ class _Findings:
         """Explain the rows at these ascending positions. The result is keyed by record."""
         whole, lines, found = self.summary.whole, self.table.lines, {}
         groups = whole._groups.of_row if isinstance(whole, GroupedResult) else None
+        doubts = whole._doubts(chosen) if isinstance(whole, GroupedResult) else {}
         for row, column, value, reason in zip(*whole.explain(self.table.data, chosen), strict=True):
             record, flagged = int(self.records[row]), bool(whole.outliers[row])
             name = self.summary.data_columns[column]
             key = self.summary.keys[0 if groups is None else groups[row]]
             reason = reason if flagged else "not flagged"
+            if not flagged and row in doubts:
+                reason, name = f"not flagged, but {doubts[row]}", ""
             found[record] = Suspect(
                 lines[record], whole.scores[row], flagged, reason, name, value, key
             )

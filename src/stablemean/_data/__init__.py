@@ -71,7 +71,10 @@ def rows_like(data: Any, labels: Sequence[Hashable] | None, width: int) -> Datas
     found = as_rows(data)
     own = found.layout.labels
     if found.layout.width != width:
-        raise InputError(f"The mean has {width:,} columns, but these rows {found.layout.width:,}.")
+        hint = " Pass one row as a table of one row." if found.rows.shape == (width, 1) else ""
+        raise InputError(
+            f"The mean has {width:,} columns, but these rows {found.layout.width:,}.{hint}"
+        )
     if (
         labels is not None
         and own is not None

@@ -197,5 +197,6 @@ def _from_objects(table: Any) -> Matrix:
 def _refuse(names: list[str], way_out: str) -> None:
     if names:
         raise TypeError(
-            f"These columns are not real numbers: {listing(names)}. Pass only {way_out}."
+            f"These columns are not real numbers: {listing(names)}. Pass only {way_out}, "
+            "or turn categories into dummies."
         )

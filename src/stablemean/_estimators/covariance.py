@@ -1,6 +1,7 @@
 """`robust_covariance`: the covariance of the rows that fit the others' shape."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -110,6 +111,7 @@ def robust_covariance(
     contamination: float | None = None,
     missing_values: Iterable[float] | None = None,
     bounds: Bounds | None = None,
+    trusted: Iterable[Hashable] | None = None,
     scale: Scale | None = None,
     rng: Seed = None,
     progress: bool | Listener = False,
@@ -140,8 +142,10 @@ def robust_covariance(
     50 0.99
     """
     options, (rows, layout) = Options.among(locals()), as_rows(X)
+    # A correlation does not depend on the columns' units, so neither may the cleaning.
+    settings = options.settings(replace(layout, scale=layout.scale or "columns"), rows.shape[0])
     with running(progress):
-        found = clean_shape(Task(rows, options, options.settings(layout, rows.shape[0])))
+        found = clean_shape(Task(rows, options, settings), layout)
         return CovarianceResult(ranked(found, _distances(found.cloud, found.spread)), layout)
 
 

@@ -1,5 +1,6 @@
 """`robust_mean_by`: one robust mean for each group of rows."""
 
+import re
 import warnings
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from functools import cached_property
@@ -8,7 +9,7 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from stablemean._arrays import Index, Vector
+from stablemean._arrays import Index, Mask, Vector
 from stablemean._backends.progress import Listener
 from stablemean._checks import Seed, check_choice, check_count
 from stablemean._data import Dataset, Layout, listing, rows_like
@@ -21,10 +22,16 @@ from stablemean._default.scan import empty_rows
 from stablemean._default.settings import Scale
 from stablemean._errors import InputError
 from stablemean._estimators.base import BaseResult, StableMeanWarning
-from stablemean._estimators.by_group import are_classes
+from stablemean._estimators.by_group import CLASS_COLUMNS, are_classes
 from stablemean._estimators.estimate import Estimate, Task
 from stablemean._estimators.mean import concern_of
-from stablemean._estimators.notes import Note, notes_on_cells, notes_on_groups, notes_on_tails
+from stablemean._estimators.notes import (
+    Note,
+    Topic,
+    notes_on_cells,
+    notes_on_groups,
+    notes_on_tails,
+)
 from stablemean._estimators.options import Bounds
 from stablemean._estimators.parts import Part, per_row
 from stablemean._estimators.result import RobustMeanResult
@@ -122,7 +129,7 @@ class GroupedResult(BaseResult, Mapping[Hashable, RobustMeanResult]):
         reasons = found.reasons(rows, kind) if found else ["far from its group"] * len(rows)
         suggested = np.full(len(rows), None)  # As objects, or pandas would make 3 into 3.0.
         if found:
-            for i in np.flatnonzero((found.other[rows] < found.own[rows]) & ~is_impossible):
+            for i in np.flatnonzero(found.other[rows] < found.own[rows]):
                 suggested[i] = self._keys[found.nearest[rows[i]]]
         columns: dict[str, Any] = {
             "row": rows,
@@ -149,6 +156,9 @@ class GroupedResult(BaseResult, Mapping[Hashable, RobustMeanResult]):
     def score(self, X: Any, labels: Any) -> Vector:
         """Score new rows, each by the rule of its own group: above 1 for an outlier.
 
+        A vector also scores above 1 if it is further from all classes than the fitted ones, or
+        nearer to another class than to its own by more than they are.
+
         Parameters
         ----------
         X : array, table or path
@@ -172,7 +182,19 @@ class GroupedResult(BaseResult, Mapping[Hashable, RobustMeanResult]):
             some = rows.take(index)
             scores[index] = self[key].rule.score(Dataset(some, self._layout))
             scores[index[empty_rows(some)]] = INVALID_SCORE
+        if (found := self._evidence) and (kept := ~self.outliers & ~found.is_empty).any():
+            of_row = np.array([self._places[folded(key)] for key in keys.keys])[keys.of_row]
+            novelty = np.nan_to_num(found.novelty(rows, of_row, kept)).clip(max=INVALID_SCORE)
+            scores = np.where(novelty > 1, np.maximum(scores, novelty), scores)
         return scores
+
+    def _doubts(self, rows: Index) -> dict[int, str]:
+        """Say why each of these rows would be on a review list, naming any class to suggest."""
+        if (found := self._evidence) is None:
+            return {}
+        nearest = [f"class {self._keys[g]}" for g in found.nearest[rows]]
+        triples = zip(rows.tolist(), found.reasons(rows, "any"), nearest, strict=True)
+        return {row: reason.replace("another class", name) for row, reason, name in triples}
 
     def _oddness(self, kind: Kind) -> Vector:
         check_choice("kind", kind, get_args(Kind))
@@ -181,9 +203,10 @@ class GroupedResult(BaseResult, Mapping[Hashable, RobustMeanResult]):
                 return self.scores
             raise InputError(
                 f"kind={kind!r} needs classes of vectors, and at most {MOST_CLASSES:,} of them. "
-                "For short vectors or a table's columns, pass scale='shared'."
+                "Pass only the vectors and their labels. Short vectors, and a table with a column "
+                "for each dimension, need scale='shared'."
             )
-        is_impossible = self.scores >= np.float32(INVALID_SCORE)
+        is_impossible = (self.scores >= np.float32(INVALID_SCORE)) | self._evidence.is_empty
         last = -1 if kind == "label" else np.inf
         return np.where(is_impossible, last, self._evidence.oddness(kind))
 
@@ -309,7 +332,19 @@ def _evidence(task: Task, parts: list[Part]) -> Evidence | None:
     assert task.groups
     means = np.vstack([part.estimate.uncertainty.mean for part in parts])
     scores = per_row(parts, [part.estimate.labels.all_scores() for part in parts])
-    return gather_evidence(task.rows, task.groups, means, scores < np.float32(INVALID_SCORE))
+    has_gaps = any(
+        np.any(part.estimate.plain.present < len(part.estimate.labels.scores)) for part in parts
+    )
+    is_empty = empty_rows(task.rows) if has_gaps else np.zeros(len(scores), bool)
+    is_usable = (scores < np.float32(INVALID_SCORE)) & ~is_empty
+    return gather_evidence(task.rows, task.groups, means, is_usable, is_empty)
+
+
+def _beside_vectors(layout: Layout) -> Mask:
+    """Mark the plain columns of a table that also has a list column of embeddings."""
+    labels = () if layout.labels is None else layout.labels
+    is_plain = np.array([not re.search(r"\[\d+\]$", str(own)) for own in labels], dtype=bool)
+    return is_plain & (np.count_nonzero(~is_plain) >= CLASS_COLUMNS)
 
 
 def grouped_result(study: Study, as_arms: bool) -> GroupedResult:
@@ -317,6 +352,8 @@ def grouped_result(study: Study, as_arms: bool) -> GroupedResult:
     assert study.keys
     (parts, notes), layout = study.run(as_arms), study.layout
     evidence = _evidence(study.task, parts) if are_classes(study.task) and not as_arms else None
+    if not (as_arms or are_classes(study.task)) and (others := _beside_vectors(layout)).any():
+        notes = [*notes, Note(Topic.BESIDE_VECTORS, {"columns": layout.names(others)})]
     result = GroupedResult(parts, study.keys, layout, notes, are_classes(study.task), evidence)
 
     if (

@@ -29,6 +29,14 @@ class Topic(Enum):
         "add a column of 0 and 1 that marks it, or lower contamination."
     )
     FILLED_IN = "Rows whose missing or bad cells were predicted from their others: {count:,}."
+    PAIRED_BY_LABEL = (
+        "y has another index than X, and was paired with it by labels. If one of them had its "
+        "index reset, pair them by position with y.to_numpy()."
+    )
+    BESIDE_VECTORS = (
+        "These columns lie beside the vectors, so the rows are judged as a table's: {columns}. To "
+        "review embeddings, pass only their column and the labels."
+    )
     INCOMPLETE_ROWS = "Rows with a missing cell, which are left out: {count:,}."
     COLLINEAR = (
         "These are constant, or follow from each other, so their coefficients are one choice of "

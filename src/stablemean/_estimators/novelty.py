@@ -14,6 +14,11 @@ FEWEST_ROWS, MOST_CELLS = 100, 2**21  # Fewer rows show no such quantile, and mo
 ALIKE_LENGTHS = 1.02  # Embeddings are scaled to one length, but for rounding.
 
 
+def have_one_length(cells: Matrix) -> bool:
+    lengths = np.linalg.norm(np.nan_to_num(cells), axis=1)
+    return bool(lengths.max() <= ALIKE_LENGTHS * lengths.min())
+
+
 class Novelty(NamedTuple):
     """A Mahalanobis distance r, with shrinkage: r^2 = |x|^2 - |discounts @ x|^2 about the mean."""
 
@@ -39,8 +44,7 @@ class Novelty(NamedTuple):
         folds = [slice(fold, None, FOLDS) for fold in range(FOLDS)]
         held_out = [cls._of(np.delete(cells, own, axis=0)).distances(cells[own]) for own in folds]
         found, threshold = cls._of(cells), np.quantile(np.concatenate(held_out), 1 - FALSE_ALARMS)
-        lengths = np.linalg.norm(cells, axis=1)
-        if lengths.max() > ALIKE_LENGTHS * lengths.min():
+        if not have_one_length(cells):
             threshold = max(threshold, np.nanmax(found.score(rows)[kept]) * (1 + 1e-6))
         return found._replace(threshold=float(threshold)) if threshold > 0 else None
 

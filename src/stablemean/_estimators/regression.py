@@ -1,6 +1,6 @@
 """`robust_regression`: least squares on the rows that fit the others."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,9 +13,9 @@ from stablemean._backends.appended import AppendedRows
 from stablemean._backends.blocks import NO_CELLS
 from stablemean._backends.progress import Listener
 from stablemean._checks import Seed, check_number
-from stablemean._data import Dataset, Layout, as_rows, rows_like
+from stablemean._data import Dataset, Layout, as_rows, library_of, rows_like
 from stablemean._data.companions import detach
-from stablemean._data.frames import as_frame
+from stablemean._data.frames import as_frame, dropped, is_frame, names_of
 from stablemean._errors import InputError
 from stablemean._estimators.estimate import Task
 from stablemean._estimators.notes import Note, Topic
@@ -68,7 +68,13 @@ class RegressionResult(ShapeResult):
     """
 
     def __init__(
-        self, found: Shaped, data: Dataset, features: Layout, target: int, alpha: float
+        self,
+        found: Shaped,
+        data: Dataset,
+        features: Layout,
+        target: int,
+        alpha: float,
+        notes: list[Note],
     ) -> None:
         cloud, spread, kept = found.cloud, found.spread, found.kept
         line = Line.of(cloud, spread, target, alpha)
@@ -79,7 +85,7 @@ class RegressionResult(ShapeResult):
         self._errors = _errors(found, line, residuals, distances)
         self._plain = line.terms if kept.all() else _plain_terms(found, target, alpha)
 
-        notes, unused = [], int(np.count_nonzero(~kept & (found.estimate.labels.scores <= 1)))
+        unused = int(np.count_nonzero(~kept & (found.estimate.labels.scores <= 1)))
         if unused:
             notes.append(Note(Topic.INCOMPLETE_ROWS, {"count": unused}))
         is_collinear = (
@@ -154,6 +160,7 @@ def robust_regression(
     contamination: float | None = None,
     missing_values: Iterable[float] | None = None,
     bounds: Bounds | None = None,
+    trusted: Iterable[Hashable] | None = None,
     rng: Seed = None,
     progress: bool | Listener = False,
 ) -> RegressionResult:
@@ -168,7 +175,7 @@ def robust_regression(
     X : array, table or path
         The features, as for `robust_mean`. So are the keywords that are not listed here.
     y : array or column name
-        The target, with one value for each row.
+        The target, with one value for each row. pandas objects are paired by their labels.
     alpha : float, default 0
         A ridge penalty on the squared coefficients, as in scikit-learn.
 
@@ -192,24 +199,33 @@ def robust_regression(
     data, features, target = _joined(X, y)
     with running(progress):
         settings = options.settings(data.layout, data.rows.shape[0])
-        found = clean_shape(Task(data.rows, options, settings), target)
-        return RegressionResult(found, data, features, target, alpha)
+        found = clean_shape(Task(data.rows, options, settings), data.layout, target)
+        notes = [Note(Topic.PAIRED_BY_LABEL, {})] if _has_another_order(X, y) else []
+        return RegressionResult(found, data, features, target, alpha, notes)
+
+
+def _has_another_order(X: Any, y: Any) -> bool:
+    return library_of(X) == library_of(y) == "pandas" and not X.index.equals(y.index)
 
 
 def _joined(X: Any, y: Any) -> tuple[Dataset, Layout, int]:
     """Return the features and target as one table, the features' form, and the target's place."""
-    if isinstance(X, Dataset) and isinstance(y, str):
+    if isinstance(X, Dataset) and isinstance(y, str):  # The command's table.
         whole, labels = X.layout, list(X.layout.labels or range(X.layout.width))
         target = whole.position(y, "--regress")
-        if whole.width < 2:
-            raise InputError(f"--regress: there is no other numeric column to explain {y!r} by.")
         features = replace(
             whole, width=whole.width - 1, labels=labels[:target] + labels[target + 1 :]
         )
         return Dataset(X.rows, replace(whole, scale="columns")), features, target
+    if isinstance(y, int | np.integer) and is_frame(X) and y in names_of(X):
+        X, y = dropped(X, y), X[y]
     name = y if isinstance(y, str) else getattr(y, "name", None) or "y"
     X, y = detach(X, y=y)
-    (rows, features), (values, _) = as_rows(X), as_rows(y)
+    rows, features = as_rows(X)
+    try:
+        values = as_rows(y).rows
+    except (InputError, TypeError) as error:
+        raise type(error)(f"y: {error}") from None
     if values.shape != (rows.shape[0], 1):
         raise InputError(
             f"y needs one number for each of the {rows.shape[0]:,} rows, got {values.shape}."

@@ -4,6 +4,7 @@ A flag needs a gap, which natural clusters of paraphrases have and lone errors l
 go by distances to the classes' centres, and the review benchmark chose their constants.
 """
 
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from stablemean._backends import Block, Rows
 from stablemean._backends.rows import BLOCK_CELLS
 from stablemean._default.groups import Groups, batches
 from stablemean._default.tail_test import FEWEST_VALUES
+from stablemean._estimators.novelty import FALSE_ALARMS, have_one_length
 
 Kind = Literal["any", "row", "label", "group"]
 
@@ -21,7 +23,11 @@ FAR_SHARE, MOST_FAR = 0.25, 512  # Groups are sought among a class's furthest ro
 LINK = 0.75  # Rows are linked if their squared distance is this share of that to their centre.
 GROUP_WEIGHT = 1.5  # A group that is far from every class counts as this much further out.
 LABEL_POWER = 0.15  # And a row by this power of how much nearer another class is.
-SOFTENING = 0.08  # Of the usual distance, added to both, or the tightest classes attract any row.
+SOFTENING = 0.06  # Of the usual distance, added to both, or the tightest classes attract any row.
+WRONG_LABEL = 2  # This ratio flags a new row, however many wrong labels the fitted rows have.
+FEW_ALONE = 0.01  # A class of one is suspect, unless more than this share of the rows are such.
+ROUNDING = 1e-3  # The fitted rows must pass their own limit, when measured again in float32.
+LENGTHS_SEEN = 16  # Vectors of unlike lengths show it at once.
 MOST_CLASSES = 2**12  # Comparing each row with more centres would dwarf the estimate.
 MOST_CELLS = 2**27  # As would making larger sparse classes dense.
 
@@ -33,12 +39,15 @@ class Evidence(NamedTuple):
     other: Vector  # To the nearest other class's centre, or infinite.
     nearest: Index  # That class.
     group: Index  # The position of the first row of its group, or -1.
+    is_empty: Mask
+    are_on_a_sphere: bool
+    centres: Matrix
+    is_alone: Mask  # Whether each class has one row or none, and so no centre worth suggesting.
 
     def oddness(self, kind: Kind) -> Vector:
         """Return what a list of this kind is sorted by."""
         if kind == "label":
-            least = max(SOFTENING * float(np.median(self.own)), float(np.finfo(np.float32).tiny))
-            return (self.own + least) / (self.other + least)
+            return self._label_ratio(self.own, self.other)
         if kind == "row":
             return self.own
         nearest = np.minimum(self.own, self.other)
@@ -48,6 +57,28 @@ class Evidence(NamedTuple):
             return ratio(sums, sizes)[self.group + 1]
         doubt = np.maximum(ratio(self.own, nearest), 1) ** LABEL_POWER
         return np.maximum(self.own * doubt, as_group)
+
+    def novelty(self, rows: Rows, of_row: Index, kept: Mask) -> Vector:
+        """Score new rows: above 1 if far from all classes, or much nearer to another class.
+
+        The limits are set by the kept rows, as a `Novelty`'s is.
+        """
+        other = nearest_other(rows, of_row, self.centres, self.is_alone)[0]
+        work = partial(_own_distances, of_row, self.centres)
+        own = np.concatenate(rows.densely().map_blocks("Scoring", work, 0))
+        level = 1 - FALSE_ALARMS / 2 if self.are_on_a_sphere else 1
+        far = np.quantile(np.minimum(self.own, self.other)[kept], level)
+        nearer = max(float(np.quantile(self.oddness("label")[kept], level)), 1.0)
+        if self.are_on_a_sphere:
+            nearer = min(nearer, WRONG_LABEL)
+        found = np.maximum(
+            ratio(np.minimum(own, other), far), self._label_ratio(own, other) / nearer
+        )
+        return np.sqrt(found) * (1 - ROUNDING)
+
+    def _label_ratio(self, own: Vector, other: Vector) -> Vector:
+        least = max(SOFTENING * float(np.median(self.own)), float(np.finfo(np.float32).tiny))
+        return (own + least) / (other + least)
 
     def reasons(self, rows: Index, kind: Kind) -> list[str]:
         words = {
@@ -62,10 +93,13 @@ class Evidence(NamedTuple):
         kinds = np.where(is_group, "group", np.where(GROUP_WEIGHT * other < own, "label", "row"))
         if kind == "label":
             kinds = np.where(other < own, "label", "row")
-        return [words[name if kind in ("any", "label") else kind] for name in kinds.tolist()]
+        found = [words[name if kind in ("any", "label") else kind] for name in kinds.tolist()]
+        return np.where(self.is_empty[rows], "empty", np.array(found, str)).tolist()
 
 
-def gather_evidence(rows: Rows, groups: Groups, means: Matrix, is_usable: Mask) -> Evidence | None:
+def gather_evidence(
+    rows: Rows, groups: Groups, means: Matrix, is_usable: Mask, is_empty: Mask
+) -> Evidence | None:
     """Measure every usable row against all the classes, unless there are too many."""
     (n, d), sizes = rows.shape, groups.sizes()
     if groups.size > MOST_CLASSES or sizes.max() * d > MOST_CELLS:
@@ -80,7 +114,24 @@ def gather_evidence(rows: Rows, groups: Groups, means: Matrix, is_usable: Mask) 
                 some = rows.take(index) if held is None else held.take(places.searchsorted(index))
                 shift, own[index], first = _within_class(some.to_numpy(), means[g])
                 centres[g], group[index] = means[g] + shift, np.where(first < 0, -1, index[first])
-    return Evidence(own, *nearest_other(rows, groups.of_row, centres), group)
+    # Each row has pulled its centre nearer, and a row alone in its class is that centre.
+    counts = np.bincount(groups.of_row, is_usable, groups.size)
+    own *= np.square(ratio(counts, counts - 1))[groups.of_row]
+    alone = np.flatnonzero((is_alone := counts <= 1)[groups.of_row] & is_usable)
+    if 0 < len(alone) <= FEW_ALONE * n:
+        # It gets its mean squared distance to the centres, as under a label drawn at random.
+        squares = np.square(centres - counts @ centres / counts.sum()).sum(axis=1)
+        own[alone] = squares[groups.of_row[alone]] + counts @ squares / counts.sum()
+    other, nearest = nearest_other(rows, groups.of_row, centres, is_alone)
+    sample = np.flatnonzero(is_usable)[:: n // LENGTHS_SEEN + 1]
+    are_on_a_sphere = bool(len(sample)) and have_one_length(rows.take(sample).to_numpy())
+    return Evidence(own, other, nearest, group, is_empty, are_on_a_sphere, centres, is_alone)
+
+
+@np.errstate(all="ignore")
+def _own_distances(of_row: Index, centres: Matrix, block: Block) -> Vector:
+    offsets = _finite(block.dense() - centres[of_row[block.rows]])
+    return np.vecdot(offsets, offsets)
 
 
 @np.errstate(all="ignore")
@@ -103,11 +154,14 @@ def _within_class(cells: Matrix, mean: Vector) -> tuple[Vector, Vector, Index]:
     return shift, np.nan_to_num(squares), first
 
 
-def nearest_other(rows: Rows, of_row: Index, centres: Matrix) -> tuple[Vector, Index]:
+def nearest_other(
+    rows: Rows, of_row: Index, centres: Matrix, is_alone: Mask
+) -> tuple[Vector, Index]:
     """Return each row's squared distance to the nearest centre but its own, and which that is."""
     origin = centres.mean(axis=0)
     offsets = centres - origin
-    lengths, step = np.vecdot(offsets, offsets), BLOCK_CELLS // len(centres)
+    lengths = np.where(is_alone, np.inf, np.vecdot(offsets, offsets))
+    step = BLOCK_CELLS // len(centres)
 
     @np.errstate(all="ignore")
     def work(block: Block) -> Matrix:

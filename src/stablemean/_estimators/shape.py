@@ -10,6 +10,7 @@ import numpy as np
 
 from stablemean._arrays import Mask, Vector
 from stablemean._backends.appended import AppendedRows
+from stablemean._backends.blocks import NO_CELLS
 from stablemean._checks import generator
 from stablemean._data import Layout
 from stablemean._default.rule import ALONE, INVALID, KEPT, OFF_SHAPE, Labels
@@ -22,6 +23,7 @@ from stablemean._estimators.parts import Part
 from stablemean._memory import check_memory
 from stablemean._shape.classes import Classes
 from stablemean._shape.cloud import SETTLED, Cloud, Spread
+from stablemean._shape.leverage import explained_targets
 from stablemean._shape.search import ShapeSearch
 
 MATRICES = 12  # This many square matrices are in hand at a time.
@@ -61,7 +63,7 @@ class ShapeResult(BaseResult):
         return f"{self.outliers.sum():,} of {len(self.outliers):,} rows flagged"
 
 
-def clean_shape(task: Task, target: int | None = None) -> Shaped:
+def clean_shape(task: Task, layout: Layout, target: int | None = None) -> Shaped:
     """Clean the cells and rows as for a mean, and then cut the rows that break their relations.
 
     With a target, a row that lacks a cell or has a bad one counts for nothing.
@@ -72,17 +74,20 @@ def clean_shape(task: Task, target: int | None = None) -> Shaped:
     own = found.fit.rule.standardizer
     own = replace(own, centre=own.centre.astype(float), cutoffs=None)
     classes = Classes.of(rows, own.centre, found.labels.reasons != INVALID)
-    labels = _sparing_classes(found, classes, FEWEST_VALUES if target is None else 1)
+    has_gaps = bool((found.plain.present < n).any())
+    as_given = Cloud(rows, own, NO_CELLS, np.zeros(n, bool), has_gaps and target is not None)
+    labels = _putting_back(found, classes, as_given, target)
 
     kept, blank = labels.reasons == KEPT, labels.dropped
-    has_gaps = bool((found.plain.present < n).any())
     cloud = Cloud(rows, own, blank, kept & (target is None), has_gaps)
     if target is not None:
         labels = Labels(labels.all_scores(), np.where(blank.touched(n), ALONE, labels.reasons))
         kept &= ~cloud.lacks_cells
     if kept.sum() < 2:
         what = "usable rows" if target is None else "rows without a missing or bad cell"
-        raise InputError(f"This needs two {what} or more, and there are {kept.sum()}.")
+        is_empty = np.ravel(found.plain.present == 0)
+        why = f" These have no values: {layout.names(is_empty)}." if is_empty.any() else ""
+        raise InputError(f"This needs two {what} or more, and there are {kept.sum()}.{why}")
 
     search = ShapeSearch(cloud, classes, task.settings.contamination, generator(task.rng), target)
     spread, scores = search.run(kept, int(np.count_nonzero(labels.reasons > INVALID)))
@@ -101,8 +106,8 @@ def ranked(found: Shaped, distances: Vector) -> Shaped:
     return found._replace(estimate=replace(found.estimate, labels=labels._replace(scores=scores)))
 
 
-def _sparing_classes(found: Estimate, classes: Classes, fewest: int) -> Labels:
-    """Put back what the default took from most of a class. A dummy may well explain it.
+def _putting_back(found: Estimate, classes: Classes, cloud: Cloud, target: int | None) -> Labels:
+    """Put back what the default took from most of a class, or for a target that is explained.
 
     In a regression even a class of one row is safe, as its own coefficient absorbs it.
     """
@@ -111,7 +116,11 @@ def _sparing_classes(found: Estimate, classes: Classes, fewest: int) -> Labels:
     taken = (labels.reasons > INVALID) | labels.dropped.where(~is_invalid).touched(n)
     if not taken.any():
         return labels
-    back = classes.spared(taken, labels.reasons != INVALID, fewest)
+    is_valid = labels.reasons != INVALID
+    back = classes.spared(taken, is_valid, FEWEST_VALUES if target is None else 1)
+    if target is not None:
+        is_whole = is_valid & ~cloud.lacks_cells & ~labels.dropped.where(is_invalid).touched(n)
+        back |= explained_targets(cloud, is_whole & ~taken, is_whole & taken & ~back, target)
     stays = is_invalid | ~back[labels.dropped.rows]
     scores, reasons = np.where(back, 1 / 2, labels.scores), np.where(back, KEPT, labels.reasons)
     return Labels(scores, reasons, labels.dropped.where(stays), labels.excess[stays])

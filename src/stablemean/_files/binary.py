@@ -215,7 +215,8 @@ def _role(name: str, schema: Any, first: Any, choice: Choice) -> str | None:
         )
     if name in arrow.saved_index(schema):
         return IDENTIFIER
-    return role_of(name, np.asarray(first[name].cast(pa.float64(), safe=False)))
+    values = np.asarray(first[name].cast(pa.float64(), safe=False))
+    return role_of(name, values, for_a_fit=choice.for_a_fit)
 
 
 def _role_of_list(batches: Iterable[Any]) -> str | None:

@@ -77,7 +77,9 @@ def interpret(grid: Grid, request: Request) -> Table:
         if name not in parsed:
             return kinds[name]
         padded = any(map(PADDED.fullmatch, samples[name]))
-        return role_of(name, parsed[name].values[records], padded, units.get(name, ""))
+        return role_of(
+            name, parsed[name].values[records], padded, units.get(name, ""), choice.for_a_fit
+        )
 
     used, skipped = choice.settle({name: role(name) for name in candidates}, grid.source)
     notes = grid.notes + doubts

@@ -43,7 +43,9 @@ RIGHT_ANGLE, BEARING_CODES = 90, 2  # A "direction" that stays below this is a c
 SERIAL_ROWS = 8  # Fewer whole numbers may count up by chance.
 
 
-def role_of(name: str, values: Vector, padded: bool = False, unit: str = "") -> str | None:
+def role_of(
+    name: str, values: Vector, padded: bool = False, unit: str = "", for_a_fit: bool = False
+) -> str | None:
     """Say what a numeric column is if it is no measurement. `padded` numbers have leading zeros."""
     if not (finite := np.isfinite(values)).all():
         values = values[finite]
@@ -69,6 +71,8 @@ def role_of(name: str, values: Vector, padded: bool = False, unit: str = "") -> 
     if len(distinct) < max(NEARLY_ALL * len(values), 2):
         return None
     counts_up = enough and np.mean(np.diff(distinct) == 1) >= NEARLY_ALL
+    if for_a_fit and distinct[0] > 1:  # A fit is wrong without a real feature, such as the year.
+        counts_up = False
     return IDENTIFIER if counts_up or SERIAL_NAME.fullmatch(name) else None
 
 
@@ -133,6 +137,7 @@ class Choice:
         )
         self.weight = request.weight and find(request.weight, request.weight_option)
         self.unit = find_all([request.unit] if request.unit else [], "--unit")
+        self.for_a_fit = request.for_a_fit
         self.named = find_all(request.columns, "--columns")
         self.excluded = find_all(request.exclude, "--exclude")
         self.taken = taken = {

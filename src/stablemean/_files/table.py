@@ -27,6 +27,7 @@ class Request:
     header: int | None = None  # Its line, or 0 for none.
     decimal: Mark | None = None
     delimiter: str | None = None  # A space stands for any run of them.
+    for_a_fit: bool = False  # Years that count up may then be a feature.
 
     @property
     def names_columns(self) -> bool:

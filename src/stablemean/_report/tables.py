@@ -132,6 +132,10 @@ def suspects(summary: Summary, found: Sequence[Suspect], origin: Origin) -> Text
     if not found:
         return None
     explained = any(row.reason for row in found)
+
+    def is_a_total(row: Suspect) -> bool:
+        return explained and row.flagged and not row.column
+
     head = [
         origin.place,
         *["group"] * summary.grouped,
@@ -141,9 +145,10 @@ def suspects(summary: Summary, found: Sequence[Suspect], origin: Origin) -> Text
     rows = [
         [
             str(row.place),
-            *[group_name(row.group) if row.column or not explained else ""] * summary.grouped,
+            *["" if is_a_total(row) else group_name(row.group)] * summary.grouped,
         ]
-        + [row.reason, printable(row.column), number(row.value) if row.column else ""] * explained
+        + [printable(row.reason), printable(row.column), number(row.value) if row.column else ""]
+        * explained
         + [f"{row.score:.3g}" if row.score < 1000 else "over 999"]
         for row in found
     ]

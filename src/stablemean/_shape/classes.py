@@ -5,42 +5,81 @@ from functools import partial
 
 import numpy as np
 
-from stablemean._arrays import Index, Mask, Matrix, Vector
+from stablemean._arrays import Mask, Matrix, Vector
 from stablemean._backends import Block, Rows
 from stablemean._default.tail_test import FEWEST_VALUES
 from stablemean._linalg.products import add_up
 
+EXPLAINED = 0.75  # Overlapping classes can add up to over half by chance, but hardly to this.
+
 
 @dataclass(frozen=True)
 class Classes:
-    """A class is the rows with a 1 in a column of mostly 0, or the other way round."""
+    """A dummy has two values, in any coding. The rows with the rarer one are its class."""
 
     rows: Rows
     is_tied: Mask
     marks: Vector  # The value that marks each column's class, or NaN.
-    is_odd: Mask  # The rows that have neither 0 nor 1 in such a column.
+    is_odd: Mask  # The rows that have neither value in a dummy.
 
     @classmethod
     def of(cls, rows: Rows, centre: Vector, among: Mask) -> "Classes":
         """Find them among some rows, given the columns' medians."""
-        is_tied = 2 * _count(rows, centre, 1.0 * among[None])[0] >= among.sum()
-        marks = np.where(is_tied & np.isin(centre, (0, 1)), 1 - centre, np.nan)
-        is_odd = np.zeros_like(among)
-        if not np.isnan(marks).all():
-            marks[_count(rows, marks, 1.0 * among[None])[0] == 0] = np.nan
-            work = partial(_has_other_values, np.flatnonzero(~np.isnan(marks)))
-            is_odd = np.concatenate(rows.map_blocks("Counting", work, 0))
-        return cls(rows, is_tied, marks, is_odd)
+        weights = 1.0 * among[None]
+        ties = _count(rows, centre, weights)[0]
+        is_tied, marks = 2 * ties >= among.sum(), np.full(len(centre), np.nan)
+        if not is_tied.any():
+            return cls(rows, is_tied, marks, np.zeros_like(among))
+        found = rows.map_blocks("Counting", partial(_neighbours, centre), 0)
+        below, above = np.max(found, axis=0) * [[1], [-1]]
+        others = _count_others(rows, centre, weights[0])
+        for value in below, above:
+            marks = np.where(2 * _count(rows, value, weights)[0] > others, value, marks)
+        # Junk may outnumber a rare class, which is then known by its spelling alone.
+        is_flag = np.isin(centre, (0, 1)) & (_count(rows, 1 - centre, weights)[0] > 0)
+        marks = np.where(is_tied, np.where(is_flag, 1 - centre, marks), np.nan)
+        is_odd = rows.map_blocks("Counting", partial(_has_other_values, centre, marks), 0)
+        return cls(rows, is_tied, marks, np.concatenate(is_odd))
 
     def spared(self, taken: Mask, kept: Mask, fewest: int = FEWEST_VALUES) -> Mask:
         """Mark the rows taken that are most of a class. They are its nature, and no errors."""
         if np.isnan(self.marks).all():
             return np.zeros_like(taken)
         lost, whole = _count(self.rows, self.marks, 1.0 * np.array([taken, kept]))
-        if not (is_wiped := (2 * lost > whole) & (lost >= fewest)).any():
+        is_wiped = (2 * lost > whole) & (lost >= fewest)
+        spared = taken & (self._predicted(np.append(is_wiped, 0)) > 0)
+        return spared | self._baseline(taken & ~spared, kept & ~spared, whole >= FEWEST_VALUES)
+
+    def _baseline(self, taken: Mask, kept: Mask, is_used: Mask) -> Mask:
+        """Mark the rows taken that are a class with no dummy of its own, as after `drop_first`.
+
+        The other dummies then predict, by least squares, which rows were taken.
+        """
+        taken, kept = taken & ~self.is_odd, kept & ~self.is_odd
+        if taken.sum() < FEWEST_VALUES or is_used.sum() < 2:
             return np.zeros_like(taken)
-        marks = partial(_has_any, np.where(is_wiped, self.marks, np.nan))
-        return taken & np.concatenate(self.rows.map_blocks("Counting", marks, 0))
+        columns, marks = np.append(is_used, True), self.marks
+
+        def work(block: Block) -> Matrix:
+            dummies = _dummies(marks, block)[kept[block.rows]][:, columns].astype(float)
+            return dummies.T @ np.column_stack([dummies, taken[block.rows][kept[block.rows]]])
+
+        products = self.rows.map_blocks("Counting", work, 0, collect=add_up)
+        terms = np.zeros(len(columns))
+        terms[columns] = np.linalg.lstsq(products[:, :-1], products[:, -1])[0]
+        found = taken & (self._predicted(terms) > EXPLAINED)
+        return found if found.sum() >= FEWEST_VALUES else np.zeros_like(taken)
+
+    def _predicted(self, terms: Vector) -> Vector:
+        marks = self.marks
+        return np.concatenate(
+            self.rows.map_blocks("Counting", lambda block: _dummies(marks, block) @ terms, 0)
+        )
+
+
+def _dummies(marks: Vector, block: Block) -> Mask:
+    """Return whether each row is in each class, and a last column for the intercept."""
+    return np.column_stack([block.cells == marks, np.ones(len(block.cells), bool)])
 
 
 def _count(rows: Rows, values: Vector, weights: Matrix) -> Matrix:
@@ -50,10 +89,21 @@ def _count(rows: Rows, values: Vector, weights: Matrix) -> Matrix:
     )
 
 
-def _has_any(values: Vector, block: Block) -> Mask:
-    return (block.cells == values).any(axis=1)
+def _count_others(rows: Rows, centre: Vector, weights: Vector) -> Vector:
+    def work(block: Block) -> Vector:
+        return weights[block.rows] @ (np.isfinite(block.cells) & (block.cells != centre))
+
+    return rows.map_blocks("Counting", work, 0, collect=add_up)
 
 
-def _has_other_values(columns: Index, block: Block) -> Mask:
-    cells = block.cells[:, columns]
-    return np.asarray(((cells != 0) & (cells != 1) & ~np.isnan(cells)).any(axis=1))
+def _neighbours(centre: Vector, block: Block) -> Matrix:
+    """Return each column's nearest value below its centre, and the negated nearest above."""
+    cells = block.cells
+    below = cells.max(axis=0, where=cells < centre, initial=-np.inf)
+    return np.array([below, -cells.min(axis=0, where=cells > centre, initial=np.inf)])
+
+
+def _has_other_values(centre: Vector, marks: Vector, block: Block) -> Mask:
+    cells = block.cells[:, is_dummy := ~np.isnan(marks)]
+    is_other = (cells != centre[is_dummy]) & (cells != marks[is_dummy]) & ~np.isnan(cells)
+    return np.asarray(is_other.any(axis=1))

@@ -34,11 +34,15 @@ class Spread(NamedTuple):
         return cls(mean, ratio(products[:-1, :-1], count) - np.outer(mean, mean), count)
 
     @property
+    def is_constant(self) -> Mask:
+        """Whether a column's variance is rounding, or the trace that EM leaves of filled cells."""
+        rounding = np.finfo(float).resolution * 100 * np.square(self.mean)
+        return self.covariance.diagonal() <= np.maximum(rounding, RESOLUTION**4)
+
+    @property
     def deviations(self) -> Vector:
         """Each column's, or 1 where it is constant."""
-        variances = self.covariance.diagonal()
-        is_real = variances > np.finfo(float).resolution * 100 * np.square(self.mean)
-        return np.sqrt(np.where(is_real, variances, 1))
+        return np.sqrt(np.where(self.is_constant, 1, self.covariance.diagonal()))
 
     def root_of_inverse(self, columns: Index, ridge: float = 0.0) -> Matrix:
         """Return W, where W.T @ W inverts these columns' covariance, but for its rounding."""
@@ -134,8 +138,7 @@ class Cloud:
             self._filled[cells] = spread.mean[cells[1]] - shifts
             unknown *= np.bincount(pattern_of, weights[rows])[:, None, None]
             lacking += np.bincount(places.ravel(), unknown.ravel(), d * d)
-        is_constant = spread.covariance.diagonal() <= 0
-        return lacking.reshape(d, d) * np.outer(~is_constant, ~is_constant)
+        return lacking.reshape(d, d) * np.outer(~spread.is_constant, ~spread.is_constant)
 
     @cached_property
     def _batches(self) -> list[Batch]:

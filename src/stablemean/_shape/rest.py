@@ -22,7 +22,9 @@ LOPSIDED = 1.5  # Times the most variance that chance would put along one direct
 EDGE, NEARLY_ALL = 0.98, 0.9  # Rows end a column if the second share lie beyond the first.
 NO_HUMP = 1 / 3  # Evenly spread values reach 0.28, and a hump just beyond the edge more.
 PREDICTED = 2  # Times the usual residual. Rows that miss a fit by less do it no harm.
+NOISIER, USUAL = 1.5, 5  # Times the mean size of a residual: of all rows, and of rows like these.
 STANDARD_ERRORS = 4  # The pull on a fit that unequal noise does not give by chance.
+MANY_ROWS = 20  # Fewer may fail to show that pull.
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,29 @@ class Rest:
             return _is_lopsided(white)
         has_leverage = _separation(self._features(rows, self.target)) >= NEAR
         return (has_leverage and _is_lopsided(white)) or self._is_pulled_by(rows, self.target)
+
+    def expects_noise_at(self, rows: Matrix) -> bool:
+        """The rest's noise grows towards these rows, enough to account for their residuals.
+
+        That is found by regressing the residuals' sizes on the features (Glejser's test).
+        """
+        if self.target is None:
+            return False
+        both = np.vstack([self.sample, rows])
+        features, n = self._features(both, self.target), len(self.sample)
+        design = np.column_stack([np.ones(len(both)), features, _lengths(features)])
+        sizes = np.abs((both - self.spread.mean) @ residual_of(self.spread, self.target))
+        # A large cut leaves only the quiet rows, so its own count too, unless they pull the fit.
+        is_fair = len(rows) >= MANY_ROWS and not self._is_pulled_by(rows, self.target)
+        used = slice(None if is_fair else n)
+        expected, freedom = (
+            design @ np.linalg.lstsq(design[used], sizes[used])[0],
+            len(design.T) - 1,
+        )
+        by_chance = (freedom + STANDARD_ERRORS * (2 * freedom) ** 0.5) / n
+        is_unequal = expected[used].var() > by_chance * sizes[used].var()
+        is_noisier = np.median(expected[n:]) > NOISIER * sizes[used].mean()
+        return bool(is_unequal and is_noisier and np.median(sizes[n:] - USUAL * expected[n:]) < 0)
 
     def _features(self, rows: Matrix, target: int) -> Matrix:
         """Return the other columns, whitened by the rest."""

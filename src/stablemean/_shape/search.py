@@ -101,7 +101,7 @@ class ShapeSearch:
         """Undo the cuts that lie too near the rest. That widens it, so the others are retried."""
         while cuts:
             rest = self._rest(start & (_scores(cuts, len(start)) == 0), spread)
-            standing = [own for own in cuts if own.series.is_a_loss or self._is_apart(own, rest)]
+            standing = [own for own in cuts if self._stands(own, rest)]
             if len(standing) == len(cuts):
                 break
             cuts, spread = standing, self.cloud.spread(start & (_scores(standing, len(start)) == 0))
@@ -110,9 +110,11 @@ class ShapeSearch:
     def _rest(self, kept: Mask, spread: Spread) -> Rest:
         return Rest(self._sampled(kept), spread, self.classes.is_tied, self.rng, self.target)
 
-    def _is_apart(self, cut: Cut, rest: Rest) -> bool:
+    def _stands(self, cut: Cut, rest: Rest) -> bool:
         rows = self.cloud.take(cut.rows[:: len(cut.rows) // SAMPLE_ROWS + 1])
-        return rest.excludes(rows, near_too=self.margins == NARROW)
+        if rest.expects_noise_at(rows):
+            return False
+        return cut.series.is_a_loss or rest.excludes(rows, near_too=self.margins == NARROW)
 
     def _sampled(self, kept: Mask) -> Matrix:
         return self.cloud.take(self._sample[kept[self._sample]])
