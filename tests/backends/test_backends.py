@@ -1,7 +1,9 @@
 """Every back end and every geometry gives NumPy's answer."""
 
+import ast
 import os
 import signal
+from threading import get_ident
 
 import array_api_strict
 import dask.array as da
@@ -98,6 +100,15 @@ def test_every_backend_and_method_agree(backend, method, tmp_path, request):
     assert_allclose(unwrap(result.interval()[1]), expected.interval()[1], atol=atol)
     assert_array_equal(unwrap(result.missing), expected.missing)
     assert_allclose(result.weights, expected.weights, atol=atol)
+
+
+@pytest.mark.usefixtures("nothing_is_small")
+def test_only_the_calling_thread_parses_a_header(rng, tmp_path, monkeypatch):
+    np.save(path := tmp_path / "x.npy", np.asfortranarray(X := rng.normal(size=(1000, 4))))
+    threads, parse = set(), ast.literal_eval
+    monkeypatch.setattr(ast, "literal_eval", lambda text: threads.add(get_ident()) or parse(text))
+    assert_allclose(robust_mean(path).mean, X.mean(axis=0))
+    assert threads == {get_ident()}
 
 
 @pytest.mark.parametrize("shape", [(40_000, 30), (40, 40_000)], ids=["tall", "wide"])

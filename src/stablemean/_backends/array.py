@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -84,7 +85,10 @@ class NpyRows(Rows):
     """The rows of a .npy file. It is mapped afresh for each block, so little stays resident."""
 
     def __init__(self, path: Path) -> None:
-        self._path = path
+        # The header is read once, since Python 3.11 can fail to parse one in two threads at a time.
+        whole = np.load(path, mmap_mode="r")
+        order: Literal["C", "F"] = "F" if whole.flags.fnc else "C"
+        self._mapped = partial(np.memmap, path, whole.dtype, "r", whole.offset, whole.shape, order)
         self._shape = self._open().shape
 
     @property
@@ -103,5 +107,5 @@ class NpyRows(Rows):
         return as_floats(self._open()[at])
 
     def _open(self) -> NDArray[Any]:
-        values = np.asarray(np.load(self._path, mmap_mode="r"))
+        values = np.asarray(self._mapped())
         return values[:, None] if values.ndim == 1 else values
