@@ -12,7 +12,8 @@ import numpy as np
 from stablemean._arrays import Index, Mask, Matrix, Vector, ratio
 from stablemean._backends import Block, Rows
 from stablemean._backends.rows import BLOCK_CELLS
-from stablemean._default.groups import Groups, batches
+from stablemean._backends.threads import mapped
+from stablemean._default.groups import BATCHES, Groups, batches
 from stablemean._default.tail_test import FEWEST_VALUES
 from stablemean._estimators.novelty import FALSE_ALARMS, have_one_length
 
@@ -106,14 +107,19 @@ def gather_evidence(
         return None
     members, means = groups.members(), np.nan_to_num(means)
     centres, own, group = means.copy(), np.zeros(n), np.full(n, -1)
-    for batch in batches(sizes, rows):
-        places = np.sort(np.concatenate(members[batch]))
-        held = rows.take(places) if rows.is_streamed else None
-        for g in range(groups.size)[batch]:
-            if len(index := members[g][is_usable[members[g]]]):
-                some = rows.take(index) if held is None else held.take(places.searchsorted(index))
-                shift, own[index], first = _within_class(some.to_numpy(), means[g])
-                centres[g], group[index] = means[g] + shift, np.where(first < 0, -1, index[first])
+
+    def measure(held: Rows, places: Index | None, g: int) -> None:
+        if len(index := members[g][is_usable[members[g]]]):
+            some = held.take(index if places is None else places.searchsorted(index))
+            shift, own[index], first = _within_class(some.to_numpy(), means[g])
+            centres[g], group[index] = means[g] + shift, np.where(first < 0, -1, index[first])
+
+    each = mapped if sizes.max() * BATCHES <= n else map  # Large classes take much memory.
+    for batch in batches(sizes, rows) if rows.is_streamed else [slice(groups.size)]:
+        places = np.sort(np.concatenate(members[batch])) if rows.is_streamed else None
+        held = rows if places is None else rows.take(places)
+        list(each(partial(measure, held, places), range(groups.size)[batch]))
+
     # Each row has pulled its centre nearer, and a row alone in its class is that centre.
     counts = np.bincount(groups.of_row, is_usable, groups.size)
     own *= np.square(ratio(counts, counts - 1))[groups.of_row]
@@ -137,6 +143,7 @@ def _own_distances(of_row: Index, centres: Matrix, block: Block) -> Vector:
 @np.errstate(all="ignore")
 def _within_class(cells: Matrix, mean: Vector) -> tuple[Vector, Vector, Index]:
     """Return the way from a class's mean to its centre, the rows' distances, and their groups."""
+    from scipy.sparse import csr_array
     from scipy.sparse.csgraph import connected_components
 
     offsets = _finite(np.subtract(cells, mean.astype(cells.dtype), out=cells))
@@ -148,7 +155,8 @@ def _within_class(cells: Matrix, mean: Vector) -> tuple[Vector, Vector, Index]:
     if len(far) >= FEWEST_VALUES:
         own = squares[far]
         between = own[:, None] + own - 2 * offsets[far] @ offsets[far].T
-        labels = connected_components(between < LINK * np.minimum(own[:, None], own), False)[1]
+        links = csr_array(between < LINK * np.minimum(own[:, None], own))
+        labels = connected_components(links, directed=False)[1]
         _, starts, sizes = np.unique(labels, return_index=True, return_counts=True)
         first[far] = np.where(sizes >= FEWEST_VALUES, far[starts], -1)[labels]
     return shift, np.nan_to_num(squares), first

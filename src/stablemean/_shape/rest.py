@@ -62,7 +62,8 @@ class Rest:
         axes = whitener(self.spread, np.zeros_like(self.is_tied)).T
         white, usual = ((z - self.spread.mean) @ axes for z in (rows, self.sample))
         has_no_gap = _continue(_lengths(white), _lengths(usual)).all()
-        if has_no_gap and self._ends_a_column(rows) and not self.is_elliptical:
+        ends_a_curve = has_no_gap and _is_lopsided(white) and self._ends_a_column(rows)
+        if ends_a_curve and not self.is_elliptical:
             return False
         if (distance := _separation(white)) >= FAR:
             return True
