@@ -118,7 +118,7 @@ def _from_objects(values: NDArray[Any]) -> NDArray[Any]:
     cells = np.where(np.ma.getmaskarray(values), None, np.asarray(values))  # type: ignore[call-overload]
     kinds = set(map(type, cells.flat))
     if blanks := {kind for kind in kinds if kind.__name__ in ("NAType", "NaTType")}:  # pandas'.
-        cells = np.where(np.frompyfunc(lambda cell: type(cell) in blanks, 1, 1)(cells), None, cells)
+        cells[np.frompyfunc(lambda cell: type(cell) in blanks, 1, 1)(cells).astype(bool)] = None
     kinds -= {type(None), *blanks}
     if kinds and all(issubclass(kind, timedelta | np.timedelta64) for kind in kinds):
         return cells.astype("m8[us]")

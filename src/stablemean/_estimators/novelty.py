@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stablemean._arrays import Matrix, Vector, ratio
+from stablemean._arrays import Mask, Matrix, Vector, ratio
 from stablemean._backends import Block, Rows
 
 SHRINKAGE = 3  # Times the mean variance. With less, a few hundred rows mistake noise for shape.
@@ -27,7 +27,7 @@ class Novelty(NamedTuple):
     threshold: float = 1.0
 
     @classmethod
-    def fitted(cls, rows: Rows, kept: np.ndarray, rng: np.random.Generator) -> "Novelty | None":
+    def fitted(cls, rows: Rows, kept: Mask, rng: np.random.Generator) -> "Novelty | None":
         """Fit to the kept rows, so that a share `FALSE_ALARMS` of held-out ones scores above 1.
 
         Embeddings of one length lie on a sphere, where no gap parts them from strangers. Other

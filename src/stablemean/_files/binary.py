@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tokenize import TokenError
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -47,7 +47,7 @@ def read_parquet(path: Path, request: Request) -> Table:
 def read_npz(path: Path, request: Request) -> Table:
     """Read each array as a column: one with two dimensions holds vectors."""
     try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(cast(Any, file)) as archive:
             if set(archive.files) >= SPARSE_PARTS:
                 return _read_sparse(path, request)
             arrays = {name: _plain_array(archive, name) for name in archive.files}

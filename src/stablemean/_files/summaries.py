@@ -138,7 +138,7 @@ def _lacks_cells(grid: Grid, rows: Mask) -> Mask:
 
 
 @np.errstate(all="ignore")
-def _adds_up(row: Matrix, others: Matrix) -> np.ndarray:
+def _adds_up(row: Matrix, others: Matrix) -> Mask:
     sums = others.sum(axis=0)
     for j in np.flatnonzero(np.isnan(sums)):
         sums[j] = np.nansum(others[:, j])

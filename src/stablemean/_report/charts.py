@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from stablemean._arrays import Vector
 from stablemean._default.rule import INVALID_SCORE
 from stablemean._estimators.rounds import Round
 from stablemean._report.drawing import FLAGGED, KEPT, LEGEND, PLAIN, SIZE, STYLE, Chart, short
@@ -112,7 +113,7 @@ def _removals(rounds: list[Round], axes: Axes) -> None:
     axes.locator_params("x", integer=True)
 
 
-def _stretch(axes: Axes, name: str, values: np.ndarray, typical: float) -> None:
+def _stretch(axes: Axes, name: str, values: Vector, typical: float) -> None:
     """Make an axis logarithmic beyond the typical values, if a few lie far outside them."""
     if np.abs(values).max(initial=0) <= LINEAR_RANGE * typical:
         axes.locator_params(name, nbins=6)  # type: ignore[arg-type]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from stablemean._arrays import Matrix
 from stablemean._estimators.comparison import Comparison, Difference
 from stablemean._report.words import Rounding, aligned, chance, group_name, number, printable
 from stablemean._stats.difference import Contrast
@@ -64,7 +65,7 @@ class Reading:
         ]
         return show(base), show(own)
 
-    def rounding(self, limits: tuple[np.ndarray, np.ndarray] | None = None) -> Rounding:
+    def rounding(self, limits: tuple[Matrix, Matrix] | None = None) -> Rounding:
         """Return how to format a difference with these limits, or else with its own."""
         found = self.comparison._findings
         low, high = limits or (found.robust.contrast.low, found.robust.contrast.high)

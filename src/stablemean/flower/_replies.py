@@ -63,4 +63,4 @@ def view(array: Array) -> Any:
 def _header(data: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     npy, file = np.lib.format, io.BytesIO(data)
     is_first_version = npy.read_magic(file) == (1, 0)
-    return (npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0)(file)
+    return npy.read_array_header_1_0(file) if is_first_version else npy.read_array_header_2_0(file)

@@ -177,7 +177,7 @@ def _certify(Z: Matrix, k: int, contamination: float) -> float:
     variance = np.linalg.eigvalsh((Z - mean).T @ (Z - mean))[-1] / n
     by_variance = np.linalg.norm(mean) + sqrt(max(variance, 0) * k / (n - k))
     by_removed = (n * np.linalg.norm(mean) + sqrt(k * taken)) / (n - k)
-    return _delta(min(by_variance, by_removed), values[-1] / (n - k), lowest, contamination)
+    return _delta(float(min(by_variance, by_removed)), values[-1] / (n - k), lowest, contamination)
 
 
 def _worst_subset(Z: Matrix, k: int, contamination: float) -> tuple[float, Mask]:
@@ -209,5 +209,5 @@ def _worst_subset(Z: Matrix, k: int, contamination: float) -> tuple[float, Mask]
             direction = (mean, axes[:, -1], axes[:, 0])[condition]
             delta = _delta(float(np.linalg.norm(mean)), values[-1], values[0], contamination)
             if delta > best:
-                best, gone = delta, removed
+                best, gone = delta, removed.astype(np.intp)
     return best, ~np.isin(np.arange(n), gone)
