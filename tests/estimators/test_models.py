@@ -260,6 +260,11 @@ def test_rows_that_are_far_in_all_directions_end_no_curve(seed):
     assert_allclose(robust_covariance(X).covariance.diagonal(), X[150:].var(axis=0), rtol=0.5)
 
 
+def test_float32_columns_may_have_variances_beyond_float32(rng):
+    X = rng.normal(0, 1e25, (200, 2)).astype(np.float32)
+    assert_allclose(robust_covariance(X).correlation, np.corrcoef(X.T.astype(float)), atol=1e-5)
+
+
 def test_a_trusted_column_keeps_its_far_values(rng):
     table = pd.DataFrame(rng.normal(size=(300, 2)), columns=["x", "y"])
     table.loc[0] = 100, 0

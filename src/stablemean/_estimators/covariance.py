@@ -44,7 +44,7 @@ class CovarianceResult(ShapeResult):
         super().__init__(
             found, layout, [Note(Topic.FILLED_IN, {"count": filled})] if filled else []
         )
-        self._spread, units = spread, np.broadcast_to(own.units, layout.width)
+        self._spread, units = spread, np.broadcast_to(own.units, layout.width).astype(float)
         is_empty = np.isnan(found.estimate.uncertainty.mean)
         self._covariance = (
             spread.covariance * np.outer(units, units) * spread.size / (spread.size - 1)

@@ -14,6 +14,7 @@ FEWEST_ROWS, MOST_CELLS = 100, 2**21  # Fewer rows show no such quantile, and mo
 ALIKE_LENGTHS = 1.02  # Embeddings are scaled to one length, but for rounding.
 
 
+@np.errstate(over="ignore")
 def have_one_length(cells: Matrix) -> bool:
     lengths = np.linalg.norm(np.nan_to_num(cells), axis=1)
     return bool(lengths.max() <= ALIKE_LENGTHS * lengths.min())
