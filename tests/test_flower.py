@@ -8,20 +8,10 @@ from flwr.app import Array, ArrayRecord, ConfigRecord, Error, Message, MetricRec
 from flwr.serverapp import strategy as flower
 from flwr.supercore.task_identity import TaskIdentity
 from numpy.testing import assert_allclose, assert_array_equal
+from updates import average, clients
 
 from stablemean import InputError
 from stablemean.flower import StableMean
-
-
-def clients(rng, n, centre=1.0, size=0.01, dtype="f8"):
-    def layer(*shape):
-        return (centre + size * rng.standard_normal(shape)).astype(dtype)
-
-    return [{"w": layer(20, 10), "b": layer(10)} for _ in range(n)]
-
-
-def average(updates, weights=None):
-    return np.average([update["w"] for update in updates], axis=0, weights=weights)
 
 
 def record(layers):

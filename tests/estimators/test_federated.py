@@ -5,19 +5,9 @@ import logging
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from updates import average, clients
 
 from stablemean import aggregate_updates
-
-
-def clients(rng, n, centre=1.0, size=0.01, dtype="f8"):
-    def layer(*shape):
-        return (centre + size * rng.standard_normal(shape)).astype(dtype)
-
-    return [{"w": layer(20, 10), "b": layer(10)} for _ in range(n)]
-
-
-def average(updates, weights=None):
-    return np.average([update["w"] for update in updates], axis=0, weights=weights)
 
 
 def test_honest_clients_are_weighted_by_their_counts(rng):

@@ -84,9 +84,8 @@ class ArrayRows(Rows):
 class NpyRows(Rows):
     """The rows of a .npy file. It is mapped afresh for each block, so little stays resident."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, whole: "np.memmap[Any, Any]") -> None:
         # The header is read once, since Python 3.11 can fail to parse one in two threads at a time.
-        whole = np.load(path, mmap_mode="r")
         order: Literal["C", "F"] = "F" if whole.flags.fnc else "C"
         self._mapped = partial(np.memmap, path, whole.dtype, "r", whole.offset, whole.shape, order)
         self._shape = self._open().shape

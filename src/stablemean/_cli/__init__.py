@@ -128,8 +128,6 @@ def command(
             "method": method,
             "sigma": sigma,
             "scale": scale,
-        }
-        options |= {
             "moments": int(moments) if moments.isdecimal() else moments.lower(),
             "moment_bound": moment_bound,
         }

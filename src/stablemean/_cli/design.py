@@ -117,6 +117,5 @@ def _units_by_arm(column: Column, arms: Index, arm_count: int) -> tuple[bool, In
     own[codes] = arms
     leaks = len(np.unique(codes[own[codes] != arms]))
     repeated = np.count_nonzero(np.bincount(codes) > 1)
-    return bool(repeated), np.bincount(
-        own, minlength=arm_count
-    ) if leaks <= LEAKS * repeated else None
+    keep_to_their_arms = leaks <= LEAKS * repeated
+    return bool(repeated), np.bincount(own, minlength=arm_count) if keep_to_their_arms else None

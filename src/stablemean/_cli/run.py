@@ -29,6 +29,7 @@ from stablemean._cli import display
 from stablemean._cli.design import keys_of, with_its_unit
 from stablemean._cli.experiment import Experiment
 from stablemean._data import listing
+from stablemean._data.frames import PLACE_IN_VECTOR
 from stablemean._default.rule import INVALID_SCORE
 from stablemean._default.rule_file import as_json
 from stablemean._drafts import write_all
@@ -118,7 +119,7 @@ def _read_options(job: Job) -> tuple[Request, dict[str, Any]]:
     if rule:
         missing = [value for value in missing if value not in rule.standardizer.invalid.missing]
     if rule and rule.columns and not request.columns:
-        vector = r"\[\d+\]$" if rule.scale == "shared" else "$"
+        vector = PLACE_IN_VECTOR if rule.scale == "shared" else "$"
         request = replace(request, columns=[re.sub(vector, "", str(name)) for name in rule.columns])
     if request.columns:
         request = replace(
@@ -247,7 +248,7 @@ class _Findings:
         """Explain the rows at these ascending positions. The result is keyed by record."""
         whole, lines, found = self.summary.whole, self.table.lines, {}
         groups = whole._groups.of_row if isinstance(whole, GroupedResult) else None
-        doubts = whole._doubts(chosen) if isinstance(whole, GroupedResult) else {}
+        doubts = whole._review.doubts(chosen) if isinstance(whole, GroupedResult) else {}
         for row, column, value, reason in zip(*whole.explain(self.table.data, chosen), strict=True):
             record, flagged = int(self.records[row]), bool(whole.outliers[row])
             name = self.summary.data_columns[column]

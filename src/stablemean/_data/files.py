@@ -75,7 +75,7 @@ def from_npy(path: Path) -> tuple[Rows, Layout]:
         layout = layout_of(values)
     except TypeError as error:
         raise InputError(f"{path.name}: {error}") from None
-    return NpyRows(path), layout
+    return NpyRows(path, values), layout
 
 
 def from_parquet(source: "ParquetFiles", columns: Sequence[str]) -> tuple[Rows, Layout]:

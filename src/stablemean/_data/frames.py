@@ -14,6 +14,7 @@ from stablemean._data import arrays
 from stablemean._data.layout import Layout, find_column, library_of, listing, unsupported
 from stablemean._data.lazy import column_of, in_fixed_order
 
+PLACE_IN_VECTOR = r"\[\d+\]$"  # How the label of a list column's element ends.
 NUMERIC_OBJECTS = {"empty", "boolean", "integer", "floating", "mixed-integer-float", "decimal"}
 
 
@@ -38,7 +39,7 @@ def sources_of(labels: Sequence[Hashable], names: Sequence[Hashable]) -> list[Ha
     """Return the columns among `names` that hold these labels. That of "v[3]" is "v"."""
     known, found = {str(name): name for name in names}, []
     for label in map(str, labels):
-        source = label if label in known else re.sub(r"\[\d+\]$", "", label)
+        source = label if label in known else re.sub(PLACE_IN_VECTOR, "", label)
         found.append(known[source] if source in known else names[find_column(source, names, "X")])
     return found
 

@@ -32,11 +32,14 @@ class Layout:
     device: Any = None
     durations: Sequence[int] = ()  # The columns of durations, whose cells are in seconds.
 
+    @property
+    def columns(self) -> Sequence[Hashable]:
+        """The labels or, for an array, the positions."""
+        return range(self.width) if self.labels is None else self.labels
+
     def position(self, column: Hashable, keyword: str) -> int:
         """Return where the column lies that a keyword names. An array's are named by position."""
-        return find_column(
-            column, range(self.width) if self.labels is None else self.labels, keyword
-        )
+        return find_column(column, self.columns, keyword)
 
     def name(self, column: int | np.integer[Any]) -> str:
         """Name a column in a message."""

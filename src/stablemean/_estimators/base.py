@@ -213,5 +213,5 @@ def tidy_frame(
     names: Sequence[str] = (),
 ) -> Any:
     """Return such columns as a frame, by default of the input's library."""
-    labels = range(layout.width) if layout.labels is None else layout.labels
+    labels = layout.columns
     return as_frame(tidy_columns(figures, labels, keys, names), backend or layout.frame_library)

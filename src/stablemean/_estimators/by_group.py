@@ -2,16 +2,15 @@
 
 from copy import deepcopy
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from stablemean._arrays import Index, Mask, Vector
+from stablemean._backends import Rows
 from stablemean._backends.progress import listening, report
-from stablemean._backends.threads import mapped
 from stablemean._checks import generator
 from stablemean._default.fit import STANDARD_ERRORS, Fit
-from stablemean._default.groups import BATCHES, Groups, batches
+from stablemean._default.groups import Groups, map_groups
 from stablemean._default.pooling import Own, fit_groups
 from stablemean._default.rule import INVALID, of_group
 from stablemean._default.sampling import apply
@@ -106,21 +105,16 @@ def _count(
 
 
 def _one_by_one(task: Task, groups: Groups, common: Fit | None) -> list[Part]:
-    members, sizes, parts = groups.members(), groups.sizes(), list[Part]()
+    members, parts = groups.members(), list[Part]()
 
-    def estimate_one(held: Task, places: Index | None, g: int) -> Part:
-        own = held.take(members[g] if places is None else places.searchsorted(members[g]))
+    def estimate_one(g: int, rows: Rows) -> Part:
+        own = task.take(members[g], rows=rows)
         own = own._replace(rng=deepcopy(task.rng))  # Threads finish in any order.
         fit = common and Fit(of_group(common.rule, g), profiles=common.profiles)
         with listening(None):
             return Part(estimate(own, fit), members[g])
 
-    # Small groups each get a thread. A large one uses them all, and two would double the memory.
-    each = mapped if sizes.max() * BATCHES <= sizes.sum() else map
-    for batch in batches(sizes, task.rows) if task.rows.is_streamed else [slice(groups.size)]:
-        places = np.sort(np.concatenate(members[batch])) if task.rows.is_streamed else None
-        work = partial(estimate_one, task if places is None else task.take(places), places)
-        for part in each(work, range(groups.size)[batch]):
-            parts.append(part)
-            report("Averaging groups", len(parts) / groups.size)
+    for part in map_groups(estimate_one, task.rows, members):
+        parts.append(part)
+        report("Averaging groups", len(parts) / groups.size)
     return parts

@@ -91,7 +91,7 @@ class CovarianceResult(ShapeResult):
     def to_frame(self, *, backend: str | None = None) -> Any:  # type: ignore[override]
         """Return a row for each pair, with `column`, `other`, `covariance` and `correlation`."""
         layout = self._layout
-        names = list(range(layout.width) if layout.labels is None else layout.labels)
+        names = list(layout.columns)
         columns = {"column": [own for own in names for _ in names], "other": names * len(names)}
         figures = {
             "covariance": self._covariance.ravel(),
@@ -151,5 +151,4 @@ def robust_covariance(
 
 def _distances(cloud: Cloud, spread: Spread) -> Vector:
     axes = spread.root_of_inverse(np.arange(len(spread.mean)))
-    axes = np.vstack([axes, np.zeros((2, len(spread.mean)))])  # So that this is always a length.
-    return cloud.apply(partial(values_of, [Series(axes, spread.mean)]))[0]
+    return cloud.apply(partial(values_of, [Series(axes, spread.mean, is_a_length=True)]))[0]

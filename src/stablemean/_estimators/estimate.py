@@ -67,12 +67,12 @@ class Task(NamedTuple):
         """Return the task with its source of randomness, unless it has one."""
         return self if self.rng else self._replace(rng=seeded(self.options.rng, self.rows))
 
-    def take(self, index: Index, grouped: bool = False) -> "Task":
-        """Return the task for some of the rows: in their groups, or else as one."""
+    def take(self, index: Index, grouped: bool = False, rows: Rows | None = None) -> "Task":
+        """Return the task for some rows, grouped or as one. `rows` are those, if in hand."""
         groups = self.groups.take(index) if grouped and self.groups else None
         weights = None if self.weights is None else self.weights[index]
         repeats = None if self.repeats is None else self.repeats[index]
-        rows = self.rows.take(index)
+        rows = self.rows.take(index) if rows is None else rows
         return self._replace(rows=rows, weights=weights, groups=groups, repeats=repeats)
 
     def fitted(self, fit_all: Callable[["Task"], tuple[Fit, Scan]]) -> tuple[Fit, Scan]:

@@ -5,16 +5,16 @@ import warnings
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import islice
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 import numpy as np
 
 from stablemean._arrays import Index, Mask, Vector
 from stablemean._backends.progress import Listener
-from stablemean._checks import Seed, check_choice, check_count
+from stablemean._checks import Seed, check_count
 from stablemean._data import Dataset, Layout, listing, rows_like
 from stablemean._data.companions import detach, key_columns
-from stablemean._data.frames import as_frame
+from stablemean._data.frames import PLACE_IN_VECTOR
 from stablemean._data.keys import Keys, combined_keys, folded
 from stablemean._default.groups import Groups
 from stablemean._default.rule import INVALID_SCORE, Rule
@@ -23,7 +23,8 @@ from stablemean._default.settings import Scale
 from stablemean._errors import InputError
 from stablemean._estimators.base import BaseResult, StableMeanWarning
 from stablemean._estimators.by_group import CLASS_COLUMNS, are_classes
-from stablemean._estimators.estimate import Estimate, Task
+from stablemean._estimators.estimate import Estimate
+from stablemean._estimators.evidence import Evidence, Kind, gather_evidence
 from stablemean._estimators.mean import concern_of
 from stablemean._estimators.notes import (
     Note,
@@ -33,14 +34,14 @@ from stablemean._estimators.notes import (
     notes_on_tails,
 )
 from stablemean._estimators.options import Bounds
-from stablemean._estimators.parts import Part, per_row
+from stablemean._estimators.parts import Part
 from stablemean._estimators.result import RobustMeanResult
-from stablemean._estimators.review import MOST_CLASSES, Evidence, Kind, gather_evidence
+from stablemean._estimators.review import Review
 from stablemean._estimators.running import running
 from stablemean._estimators.study import Study
 from stablemean.methods._problem import Method
 
-GROUPS_SHOWN, GROUP_ROWS_SHOWN = 10, 5
+GROUPS_SHOWN = 10
 NOT_A_CLEAN_BILL = "Unflagged rows may still be wrong: review() lists the worst, flagged or not."
 
 
@@ -106,11 +107,7 @@ class GroupedResult(BaseResult, Mapping[Hashable, RobustMeanResult]):
         numpy.ndarray
         """
         check_count("count", count)
-        order = np.argsort(-self._oddness(kind), kind="stable")
-        if kind == "group":
-            assert self._evidence
-            order = order[self._evidence.group[order] == order]
-        return order[:count]
+        return self._review.order(kind)[:count]
 
     def review_table(
         self, count: int = 20, *, kind: Kind = "any", backend: str | None = None
@@ -123,31 +120,13 @@ class GroupedResult(BaseResult, Mapping[Hashable, RobustMeanResult]):
             With `row`, `label`, `reason`, `flagged`, and `suggested` where another class is nearer.
             Groups add their `size`, and a few of their `rows`.
         """
-        rows, found = self.review(count, kind=kind), self._evidence
-        backend = backend or self._layout.frame_library
-        is_impossible = self.scores[rows] >= np.float32(INVALID_SCORE)
-        reasons = found.reasons(rows, kind) if found else ["far from its group"] * len(rows)
-        suggested = np.full(len(rows), None)  # As objects, or pandas would make 3 into 3.0.
-        if found:
-            for i in np.flatnonzero(found.other[rows] < found.own[rows]):
-                suggested[i] = self._keys[found.nearest[rows[i]]]
-        columns: dict[str, Any] = {
-            "row": rows,
-            "label": [self._keys[g] for g in self._groups.of_row[rows]],
-            "reason": np.where(is_impossible, "impossible value", np.array(reasons, str)).tolist(),
-            "suggested": suggested if backend == "pandas" else suggested.tolist(),
-            "flagged": self.outliers[rows],
-        }
-        if found and kind == "group":
-            members = [np.flatnonzero(found.group == row) for row in rows]
-            columns["size"] = [len(own) for own in members]
-            columns["rows"] = [own[:GROUP_ROWS_SHOWN].tolist() for own in members]
-        return as_frame(columns, backend)
+        rows = self.review(count, kind=kind)
+        return self._review.table(rows, kind, backend or self._layout.frame_library)
 
     def review_by_group(self, count: int = 5) -> dict[Hashable, Index]:
         """Return the input positions of each group's `count` worst rows, worst first."""
         check_count("count", count)
-        oddness = self._oddness("any")
+        oddness = self._review.oddness("any")
         return {
             key: index[np.argsort(-oddness[index], kind="stable")[:count]]
             for key, index in self.rows.items()
@@ -188,27 +167,9 @@ class GroupedResult(BaseResult, Mapping[Hashable, RobustMeanResult]):
             scores = np.where(novelty > 1, np.maximum(scores, novelty), scores)
         return scores
 
-    def _doubts(self, rows: Index) -> dict[int, str]:
-        """Say why each of these rows would be on a review list, naming any class to suggest."""
-        if (found := self._evidence) is None:
-            return {}
-        nearest = [f"class {self._keys[g]}" for g in found.nearest[rows]]
-        triples = zip(rows.tolist(), found.reasons(rows, "any"), nearest, strict=True)
-        return {row: reason.replace("another class", name) for row, reason, name in triples}
-
-    def _oddness(self, kind: Kind) -> Vector:
-        check_choice("kind", kind, get_args(Kind))
-        if self._evidence is None:
-            if kind in ("any", "row"):
-                return self.scores
-            raise InputError(
-                f"kind={kind!r} needs classes of vectors, and at most {MOST_CLASSES:,} of them. "
-                "Pass only the vectors and their labels. Short vectors, and a table with a column "
-                "for each dimension, need scale='shared'."
-            )
-        is_impossible = (self.scores >= np.float32(INVALID_SCORE)) | self._evidence.is_empty
-        last = -1 if kind == "label" else np.inf
-        return np.where(is_impossible, last, self._evidence.oddness(kind))
+    @property
+    def _review(self) -> Review:
+        return Review(self._keys, self._groups.of_row, self.scores, self.outliers, self._evidence)
 
     @cached_property
     def _places(self) -> dict[Hashable, int]:
@@ -328,22 +289,10 @@ def robust_mean_by(
         return grouped_result(study, as_arms=False)
 
 
-def _evidence(task: Task, parts: list[Part]) -> Evidence | None:
-    assert task.groups
-    means = np.vstack([part.estimate.uncertainty.mean for part in parts])
-    scores = per_row(parts, [part.estimate.labels.all_scores() for part in parts])
-    has_gaps = any(
-        np.any(part.estimate.plain.present < len(part.estimate.labels.scores)) for part in parts
-    )
-    is_empty = empty_rows(task.rows) if has_gaps else np.zeros(len(scores), bool)
-    is_usable = (scores < np.float32(INVALID_SCORE)) & ~is_empty
-    return gather_evidence(task.rows, task.groups, means, is_usable, is_empty)
-
-
 def _beside_vectors(layout: Layout) -> Mask:
     """Mark the plain columns of a table that also has a list column of embeddings."""
     labels = () if layout.labels is None else layout.labels
-    is_plain = np.array([not re.search(r"\[\d+\]$", str(own)) for own in labels], dtype=bool)
+    is_plain = np.array([not re.search(PLACE_IN_VECTOR, str(own)) for own in labels], dtype=bool)
     return is_plain & (np.count_nonzero(~is_plain) >= CLASS_COLUMNS)
 
 
@@ -351,7 +300,9 @@ def grouped_result(study: Study, as_arms: bool) -> GroupedResult:
     """Estimate each group's mean, and warn of what needs a decision."""
     assert study.keys
     (parts, notes), layout = study.run(as_arms), study.layout
-    evidence = _evidence(study.task, parts) if are_classes(study.task) and not as_arms else None
+    evidence = (
+        gather_evidence(study.task, parts) if are_classes(study.task) and not as_arms else None
+    )
     if not (as_arms or are_classes(study.task)) and (others := _beside_vectors(layout)).any():
         notes = [*notes, Note(Topic.BESIDE_VECTORS, {"columns": layout.names(others)})]
     result = GroupedResult(parts, study.keys, layout, notes, are_classes(study.task), evidence)

@@ -55,9 +55,7 @@ class Metrics:
         if not (ratios or covariates):
             return cls(layout, np.arange(layout.width), {}, cap)
 
-        names: list[Hashable] = list(
-            range(layout.width) if layout.labels is None else layout.labels
-        )
+        names: list[Hashable] = list(layout.columns)
         if taken := [name for name in ratios if name in names]:
             raise InputError(f"ratios: {taken[0]!r} is the name of a column. Choose another.")
         every = [Metric(j) for j in range(layout.width)]

@@ -78,8 +78,10 @@ class RegressionResult(ShapeResult):
     ) -> None:
         cloud, spread, kept = found.cloud, found.spread, found.kept
         line = Line.of(cloud, spread, target, alpha)
-        axes = np.vstack([line.root, np.zeros((2, len(spread.mean)))])
-        series = [Series(line.residual[None], spread.mean), Series(axes, spread.mean)]
+        series = [
+            Series(line.residual[None], spread.mean),
+            Series(line.root, spread.mean, is_a_length=True),
+        ]
         residuals, distances = cloud.apply(partial(values_of, series))
         self._terms, self._freedom = line.terms, spread.size - len(line.root) - 1
         self._errors = _errors(found, line, residuals, distances)
@@ -94,7 +96,7 @@ class RegressionResult(ShapeResult):
         if not alpha and (is_collinear := np.delete(is_collinear, target)).any():
             notes.append(Note(Topic.COLLINEAR, {"columns": features.names(is_collinear)}))
         super().__init__(ranked(found, np.abs(residuals)), data.layout, notes)
-        self._features, self._target = features.without_units(), target
+        self._features = features.without_units()
         self.coef: Any = self._features.wrap(self._terms[1:])
         self.plain_coef: Any = self._features.wrap(self._plain[1:])
         self.intercept, self.plain_intercept = float(self._terms[0]), float(self._plain[0])
@@ -132,11 +134,7 @@ class RegressionResult(ShapeResult):
         return as_frame(self._columns(level), backend or self._features.frame_library)
 
     def _columns(self, level: float) -> dict[str, Any]:
-        labels = self._features.labels
-        names = [
-            "(intercept)",
-            *map(str, range(self._features.width) if labels is None else labels),
-        ]
+        names = ["(intercept)", *map(str, self._features.columns)]
         low, high = self._limits(level)
         return {
             "term": names,
@@ -211,7 +209,7 @@ def _has_another_order(X: Any, y: Any) -> bool:
 def _joined(X: Any, y: Any) -> tuple[Dataset, Layout, int]:
     """Return the features and target as one table, the features' form, and the target's place."""
     if isinstance(X, Dataset) and isinstance(y, str):  # The command's table.
-        whole, labels = X.layout, list(X.layout.labels or range(X.layout.width))
+        whole, labels = X.layout, list(X.layout.columns)
         target = whole.position(y, "--regress")
         features = replace(
             whole, width=whole.width - 1, labels=labels[:target] + labels[target + 1 :]
@@ -230,7 +228,7 @@ def _joined(X: Any, y: Any) -> tuple[Dataset, Layout, int]:
         raise InputError(
             f"y needs one number for each of the {rows.shape[0]:,} rows, got {values.shape}."
         )
-    own = [*(range(features.width) if features.labels is None else features.labels), name]
+    own = [*features.columns, name]
     whole = Layout("numpy", len(own), own, scale="columns")
     last = values.to_numpy()[:, 0].astype(np.float64)
     return Dataset(AppendedRows(rows, last), whole), features, features.width

@@ -1,195 +1,80 @@
-"""Review lists for classes of vectors: odd rows, odd groups and wrong labels.
+"""The review list of a grouped result: its order, and what is said of each row."""
 
-A flag needs a gap, which natural clusters of paraphrases have and lone errors lack. So these lists
-go by distances to the classes' centres, and the review benchmark chose their constants.
-"""
-
-from functools import partial
-from typing import Literal, NamedTuple
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any, get_args
 
 import numpy as np
 
-from stablemean._arrays import Index, Mask, Matrix, Vector, ratio
-from stablemean._backends import Block, Rows
-from stablemean._backends.rows import BLOCK_CELLS
-from stablemean._backends.threads import mapped
-from stablemean._default.groups import BATCHES, Groups, batches
-from stablemean._default.tail_test import FEWEST_VALUES
-from stablemean._estimators.novelty import FALSE_ALARMS, have_one_length
+from stablemean._arrays import Index, Mask, Vector
+from stablemean._checks import check_choice
+from stablemean._data.frames import as_frame
+from stablemean._default.rule import INVALID_SCORE
+from stablemean._errors import InputError
+from stablemean._estimators.evidence import MOST_CLASSES, Evidence, Kind
 
-Kind = Literal["any", "row", "label", "group"]
-
-CORE_SHARE = 0.95  # A centre is that of the nearest rows, so that a bad group pulls it less.
-FAR_SHARE, MOST_FAR = 0.25, 512  # Groups are sought among a class's furthest rows.
-LINK = 0.75  # Rows are linked if their squared distance is this share of that to their centre.
-GROUP_WEIGHT = 1.5  # A group that is far from every class counts as this much further out.
-LABEL_POWER = 0.15  # And a row by this power of how much nearer another class is.
-SOFTENING = 0.06  # Of the usual distance, added to both, or the tightest classes attract any row.
-WRONG_LABEL = 2  # This ratio flags a new row, however many wrong labels the fitted rows have.
-FEW_ALONE = 0.01  # A class of one is suspect, unless more than this share of the rows are such.
-ROUNDING = 1e-3  # The fitted rows must pass their own limit, when measured again in float32.
-LENGTHS_SEEN = 16  # Vectors of unlike lengths show it at once.
-MOST_CLASSES = 2**12  # Comparing each row with more centres would dwarf the estimate.
-MOST_CELLS = 2**27  # As would making larger sparse classes dense.
+GROUP_ROWS_SHOWN = 5
 
 
-class Evidence(NamedTuple):
-    """For each row, its squared distances to the centres, and any group that it lies in."""
+@dataclass(frozen=True)
+class Review:
+    """Classes of vectors go by their evidence, and the groups of a table by their scores."""
 
-    own: Vector
-    other: Vector  # To the nearest other class's centre, or infinite.
-    nearest: Index  # That class.
-    group: Index  # The position of the first row of its group, or -1.
-    is_empty: Mask
-    are_on_a_sphere: bool
-    centres: Matrix
-    is_alone: Mask  # Whether each class has one row or none, and so no centre worth suggesting.
+    keys: list[Hashable]
+    of_row: Index
+    scores: Vector
+    outliers: Mask
+    evidence: Evidence | None
 
     def oddness(self, kind: Kind) -> Vector:
         """Return what a list of this kind is sorted by."""
-        if kind == "label":
-            return self._label_ratio(self.own, self.other)
-        if kind == "row":
-            return self.own
-        nearest = np.minimum(self.own, self.other)
-        as_group = GROUP_WEIGHT * nearest * (self.group >= 0)
-        if kind == "group":
-            sums, sizes = (np.bincount(self.group + 1, own) for own in (as_group, None))
-            return ratio(sums, sizes)[self.group + 1]
-        doubt = np.maximum(ratio(self.own, nearest), 1) ** LABEL_POWER
-        return np.maximum(self.own * doubt, as_group)
+        check_choice("kind", kind, get_args(Kind))
+        if self.evidence is None:
+            if kind in ("any", "row"):
+                return self.scores
+            raise InputError(
+                f"kind={kind!r} needs classes of vectors, and at most {MOST_CLASSES:,} of them. "
+                "Pass only the vectors and their labels. Short vectors, and a table with a column "
+                "for each dimension, need scale='shared'."
+            )
+        is_unusable = self._is_impossible | self.evidence.is_empty
+        return np.where(is_unusable, -1 if kind == "label" else np.inf, self.evidence.oddness(kind))
 
-    def novelty(self, rows: Rows, of_row: Index, kept: Mask) -> Vector:
-        """Score new rows: above 1 if far from all classes, or much nearer to another class.
+    def order(self, kind: Kind) -> Index:
+        """Return the rows, worst first: for groups, only the first of each."""
+        order = np.argsort(-self.oddness(kind), kind="stable")
+        if self.evidence and kind == "group":
+            return order[self.evidence.group[order] == order]
+        return order
 
-        The limits are set by the kept rows, as a `Novelty`'s is.
-        """
-        other = nearest_other(rows, of_row, self.centres, self.is_alone)[0]
-        work = partial(_own_distances, of_row, self.centres)
-        own = np.concatenate(rows.densely().map_blocks("Scoring", work, 0))
-        level = 1 - FALSE_ALARMS / 2 if self.are_on_a_sphere else 1
-        far = np.quantile(np.minimum(self.own, self.other)[kept], level)
-        nearer = max(float(np.quantile(self.oddness("label")[kept], level)), 1.0)
-        if self.are_on_a_sphere:
-            nearer = min(nearer, WRONG_LABEL)
-        found = np.maximum(
-            ratio(np.minimum(own, other), far), self._label_ratio(own, other) / nearer
-        )
-        return np.sqrt(found) * (1 - ROUNDING)
-
-    def _label_ratio(self, own: Vector, other: Vector) -> Vector:
-        least = max(SOFTENING * float(np.median(self.own)), float(np.finfo(np.float32).tiny))
-        return (own + least) / (other + least)
-
-    def reasons(self, rows: Index, kind: Kind) -> list[str]:
-        words = {
-            "label": "nearer to another class",
-            "group": "in a group that stands apart",
-            "row": "far from its class",
+    def table(self, rows: Index, kind: Kind, backend: str) -> Any:
+        found, is_impossible = self.evidence, self._is_impossible[rows]
+        reasons = found.reasons(rows, kind) if found else ["far from its group"] * len(rows)
+        suggested = np.full(len(rows), None)  # As objects, or pandas would make 3 into 3.0.
+        if found:
+            for i in np.flatnonzero(found.other[rows] < found.own[rows]):
+                suggested[i] = self.keys[found.nearest[rows[i]]]
+        columns: dict[str, Any] = {
+            "row": rows,
+            "label": [self.keys[g] for g in self.of_row[rows]],
+            "reason": np.where(is_impossible, "impossible value", np.array(reasons, str)).tolist(),
+            "suggested": suggested if backend == "pandas" else suggested.tolist(),
+            "flagged": self.outliers[rows],
         }
-        own, other = self.own[rows], self.other[rows]
-        is_group = (self.group[rows] >= 0) & (
-            GROUP_WEIGHT * np.minimum(own, other) >= self.oddness("any")[rows]
-        )
-        kinds = np.where(is_group, "group", np.where(GROUP_WEIGHT * other < own, "label", "row"))
-        if kind == "label":
-            kinds = np.where(other < own, "label", "row")
-        found = [words[name if kind in ("any", "label") else kind] for name in kinds.tolist()]
-        return np.where(self.is_empty[rows], "empty", np.array(found, str)).tolist()
+        if found and kind == "group":
+            members = [np.flatnonzero(found.group == row) for row in rows]
+            columns["size"] = [len(own) for own in members]
+            columns["rows"] = [own[:GROUP_ROWS_SHOWN].tolist() for own in members]
+        return as_frame(columns, backend)
 
+    def doubts(self, rows: Index) -> dict[int, str]:
+        """Say why each of these rows would be on the list, naming any class to suggest."""
+        if (found := self.evidence) is None:
+            return {}
+        nearest = [f"class {self.keys[g]}" for g in found.nearest[rows]]
+        triples = zip(rows.tolist(), found.reasons(rows, "any"), nearest, strict=True)
+        return {row: reason.replace("another class", name) for row, reason, name in triples}
 
-def gather_evidence(
-    rows: Rows, groups: Groups, means: Matrix, is_usable: Mask, is_empty: Mask
-) -> Evidence | None:
-    """Measure every usable row against all the classes, unless there are too many."""
-    (n, d), sizes = rows.shape, groups.sizes()
-    if groups.size > MOST_CLASSES or sizes.max() * d > MOST_CELLS:
-        return None
-    members, means = groups.members(), np.nan_to_num(means)
-    centres, own, group = means.copy(), np.zeros(n), np.full(n, -1)
-
-    def measure(held: Rows, places: Index | None, g: int) -> None:
-        if len(index := members[g][is_usable[members[g]]]):
-            some = held.take(index if places is None else places.searchsorted(index))
-            shift, own[index], first = _within_class(some.to_numpy(), means[g])
-            centres[g], group[index] = means[g] + shift, np.where(first < 0, -1, index[first])
-
-    each = mapped if sizes.max() * BATCHES <= n else map  # Large classes take much memory.
-    for batch in batches(sizes, rows) if rows.is_streamed else [slice(groups.size)]:
-        places = np.sort(np.concatenate(members[batch])) if rows.is_streamed else None
-        held = rows if places is None else rows.take(places)
-        list(each(partial(measure, held, places), range(groups.size)[batch]))
-
-    # Each row has pulled its centre nearer, and a row alone in its class is that centre.
-    counts = np.bincount(groups.of_row, is_usable, groups.size)
-    own *= np.square(ratio(counts, counts - 1))[groups.of_row]
-    alone = np.flatnonzero((is_alone := counts <= 1)[groups.of_row] & is_usable)
-    if 0 < len(alone) <= FEW_ALONE * n:
-        # It gets its mean squared distance to the centres, as under a label drawn at random.
-        squares = np.square(centres - counts @ centres / counts.sum()).sum(axis=1)
-        own[alone] = squares[groups.of_row[alone]] + counts @ squares / counts.sum()
-    other, nearest = nearest_other(rows, groups.of_row, centres, is_alone)
-    sample = np.flatnonzero(is_usable)[:: n // LENGTHS_SEEN + 1]
-    are_on_a_sphere = bool(len(sample)) and have_one_length(rows.take(sample).to_numpy())
-    return Evidence(own, other, nearest, group, is_empty, are_on_a_sphere, centres, is_alone)
-
-
-@np.errstate(all="ignore")
-def _own_distances(of_row: Index, centres: Matrix, block: Block) -> Vector:
-    offsets = _finite(block.dense() - centres[of_row[block.rows]])
-    return np.vecdot(offsets, offsets)
-
-
-@np.errstate(all="ignore")
-def _within_class(cells: Matrix, mean: Vector) -> tuple[Vector, Vector, Index]:
-    """Return the way from a class's mean to its centre, the rows' distances, and their groups."""
-    from scipy.sparse import csr_array
-    from scipy.sparse.csgraph import connected_components
-
-    offsets = _finite(np.subtract(cells, mean.astype(cells.dtype), out=cells))
-    squares = np.vecdot(offsets, offsets)
-    is_near = squares <= np.quantile(squares, CORE_SHARE, method="higher")
-    offsets -= (shift := (is_near / is_near.sum()).astype(cells.dtype) @ offsets)
-    squares, first = np.vecdot(offsets, offsets), np.full(len(cells), -1)
-    far = np.sort(np.argsort(-squares)[: min(int(FAR_SHARE * len(cells)), MOST_FAR)])
-    if len(far) >= FEWEST_VALUES:
-        own = squares[far]
-        between = own[:, None] + own - 2 * offsets[far] @ offsets[far].T
-        links = csr_array(between < LINK * np.minimum(own[:, None], own))
-        labels = connected_components(links, directed=False)[1]
-        _, starts, sizes = np.unique(labels, return_index=True, return_counts=True)
-        first[far] = np.where(sizes >= FEWEST_VALUES, far[starts], -1)[labels]
-    return shift, np.nan_to_num(squares), first
-
-
-def nearest_other(
-    rows: Rows, of_row: Index, centres: Matrix, is_alone: Mask
-) -> tuple[Vector, Index]:
-    """Return each row's squared distance to the nearest centre but its own, and which that is."""
-    origin = centres.mean(axis=0)
-    offsets = centres - origin
-    lengths = np.where(is_alone, np.inf, np.vecdot(offsets, offsets))
-    step = BLOCK_CELLS // len(centres)
-
-    @np.errstate(all="ignore")
-    def work(block: Block) -> Matrix:
-        cells, found = block.dense(), []
-        cells = _finite(cells - origin.astype(cells.dtype))
-        axes = -2 * offsets.astype(cells.dtype).T
-        for start in range(0, len(cells), step):
-            part, own = cells[start : start + step], of_row[block.rows][start : start + step]
-            distances, each = part @ axes + lengths, np.arange(len(part))
-            distances[each, own] = np.inf
-            nearest = distances.argmin(axis=1)
-            found.append([distances[each, nearest] + np.vecdot(part, part), nearest])
-        return np.hstack(found)
-
-    distances, nearest = np.hstack(rows.densely().map_blocks("Comparing classes", work, 0))
-    return np.where(np.isnan(distances), np.inf, distances.clip(0)), nearest.astype(np.intp)
-
-
-def _finite(offsets: Matrix) -> Matrix:
-    """Put missing cells at the centre."""
-    if np.isfinite(offsets.sum()):
-        return offsets
-    return np.nan_to_num(offsets, copy=False, posinf=0, neginf=0)
+    @property
+    def _is_impossible(self) -> Mask:
+        return self.scores >= np.float32(INVALID_SCORE)

@@ -1,9 +1,9 @@
 """What a covariance and a regression share: the default's cleaning, and then that of the shape."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -75,7 +75,7 @@ def clean_shape(task: Task, layout: Layout, target: int | None = None) -> Shaped
     own = replace(own, centre=own.centre.astype(float), cutoffs=None)
     classes = Classes.of(rows, own.centre, found.labels.reasons != INVALID)
     has_gaps = bool((found.plain.present < n).any())
-    as_given = Cloud(rows, own, NO_CELLS, np.zeros(n, bool), has_gaps and target is not None)
+    as_given = partial(Cloud, rows, own, NO_CELLS, np.zeros(n, bool), has_gaps)
     labels = _putting_back(found, classes, as_given, target)
 
     kept, blank = labels.reasons == KEPT, labels.dropped
@@ -106,7 +106,9 @@ def ranked(found: Shaped, distances: Vector) -> Shaped:
     return found._replace(estimate=replace(found.estimate, labels=labels._replace(scores=scores)))
 
 
-def _putting_back(found: Estimate, classes: Classes, cloud: Cloud, target: int | None) -> Labels:
+def _putting_back(
+    found: Estimate, classes: Classes, as_given: Callable[[], Cloud], target: int | None
+) -> Labels:
     """Put back what the default took from most of a class, or for a target that is explained.
 
     In a regression even a class of one row is safe, as its own coefficient absorbs it.
@@ -119,6 +121,7 @@ def _putting_back(found: Estimate, classes: Classes, cloud: Cloud, target: int |
     is_valid = labels.reasons != INVALID
     back = classes.spared(taken, is_valid, FEWEST_VALUES if target is None else 1)
     if target is not None:
+        cloud = as_given()
         is_whole = is_valid & ~cloud.lacks_cells & ~labels.dropped.where(is_invalid).touched(n)
         back |= explained_targets(cloud, is_whole & ~taken, is_whole & taken & ~back, target)
     stays = is_invalid | ~back[labels.dropped.rows]

@@ -140,7 +140,7 @@ def _selected(
     table: Table, records: Index, extra: Mapping[str, Any], blank: CellList
 ) -> Iterator[Any]:
     layout, start = table.data.layout, 0
-    labels = range(layout.width) if layout.labels is None else layout.labels
+    labels = layout.columns
     for batch in table.batches():
         part = slice(*np.searchsorted(records, [start, start + len(batch)]))
         own = blank.where((start <= blank.rows) & (blank.rows < start + len(batch)))

@@ -214,4 +214,4 @@ class Summary:
 
 
 def _names(layout: Layout) -> list[str]:
-    return list(map(str, range(layout.width) if layout.labels is None else layout.labels))
+    return list(map(str, layout.columns))

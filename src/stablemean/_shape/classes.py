@@ -32,11 +32,11 @@ class Classes:
             return cls(rows, is_tied, marks, np.zeros_like(among))
         found = rows.map_blocks("Counting", partial(_neighbours, centre), 0)
         below, above = np.max(found, axis=0) * [[1], [-1]]
-        others = _count_others(rows, centre, weights[0])
-        for value in below, above:
-            marks = np.where(2 * _count(rows, value, weights)[0] > others, value, marks)
+        work = partial(_count_neighbours, centre, [below, above, 1 - centre], weights[0])
+        others, at_below, at_above, at_flag = rows.map_blocks("Counting", work, 0, collect=add_up)
+        marks = np.select([2 * at_above > others, 2 * at_below > others], [above, below], np.nan)
         # Junk may outnumber a rare class, which is then known by its spelling alone.
-        is_flag = np.isin(centre, (0, 1)) & (_count(rows, 1 - centre, weights)[0] > 0)
+        is_flag = np.isin(centre, (0, 1)) & (at_flag > 0)
         marks = np.where(is_tied, np.where(is_flag, 1 - centre, marks), np.nan)
         is_odd = rows.map_blocks("Counting", partial(_has_other_values, centre, marks), 0)
         return cls(rows, is_tied, marks, np.concatenate(is_odd))
@@ -89,11 +89,13 @@ def _count(rows: Rows, values: Vector, weights: Matrix) -> Matrix:
     )
 
 
-def _count_others(rows: Rows, centre: Vector, weights: Vector) -> Vector:
-    def work(block: Block) -> Vector:
-        return weights[block.rows] @ (np.isfinite(block.cells) & (block.cells != centre))
-
-    return rows.map_blocks("Counting", work, 0, collect=add_up)
+def _count_neighbours(
+    centre: Vector, values: list[Vector], weights: Vector, block: Block
+) -> Matrix:
+    """Count each column's finite cells off its centre, and then those at each of some values."""
+    cells = block.cells
+    masks = [np.isfinite(cells) & (cells != centre), *(cells == own for own in values)]
+    return np.array([weights[block.rows] @ mask for mask in masks])
 
 
 def _neighbours(centre: Vector, block: Block) -> Matrix:

@@ -88,10 +88,8 @@ class Rest:
         # A large cut leaves only the quiet rows, so its own count too, unless they pull the fit.
         is_fair = len(rows) >= MANY_ROWS and not self._is_pulled_by(rows, self.target)
         used = slice(None if is_fair else n)
-        expected, freedom = (
-            design @ np.linalg.lstsq(design[used], sizes[used])[0],
-            len(design.T) - 1,
-        )
+        expected = design @ np.linalg.lstsq(design[used], sizes[used])[0]
+        freedom = len(design.T) - 1
         by_chance = (freedom + STANDARD_ERRORS * (2 * freedom) ** 0.5) / n
         is_unequal = expected[used].var() > by_chance * sizes[used].var()
         is_noisier = np.median(expected[n:]) > NOISIER * sizes[used].mean()

@@ -154,7 +154,7 @@ class ShapeSearch:
     def _shapes(self, kept: Mask, spread: Spread, sample: Matrix) -> list[Series]:
         found = shape_series(spread, self.classes.is_tied, sample)
         if found and (kept & self.classes.is_odd).any():
-            # Other values than 0 and 1 in a dummy would explain their own rows away.
+            # A third value in a dummy would explain its own rows away.
             usual = self.cloud.spread(kept & ~self.classes.is_odd)
             if 2 * usual.size > spread.size:
                 found += distance_series(usual, self.classes.is_tied)

@@ -23,15 +23,11 @@ class Series(NamedTuple):
     axes: Matrix
     centre: Vector
     focus: float = 1  # Less along a blend, where long tails are not natural.
-    is_product: bool = False
+    is_a_length: bool = False
     fewest: int = 1  # Rows in a cut. Any long row stands out along a direction that was sought.
     least_strength: float = 1
     needs_both_sides: bool = False  # So that the long side of skewed noise stays.
     is_a_loss: bool = False  # A regression's residual or gradient.
-
-    @property
-    def is_a_length(self) -> bool:
-        return len(self.axes) > 1 and not self.is_product
 
 
 def values_of(series: Sequence[Series], z: Matrix) -> Matrix:
@@ -69,7 +65,8 @@ def distance_series(spread: Spread, is_tied: Mask) -> list[Series]:
     """Return the Mahalanobis distance, if there are rows enough for it to mean anything."""
     if not 0 < 2 * np.count_nonzero(~is_tied) < spread.size - np.count_nonzero(is_tied):
         return []
-    return [Series(whitener(spread, is_tied), spread.mean)]
+    axes = whitener(spread, is_tied)
+    return [Series(axes, spread.mean, is_a_length=len(axes) > 1)]
 
 
 def shape_series(spread: Spread, is_tied: Mask, sample: Matrix) -> list[Series]:
@@ -79,7 +76,7 @@ def shape_series(spread: Spread, is_tied: Mask, sample: Matrix) -> list[Series]:
         return found
     white = ((sample - spread.mean) @ axes.T).astype(np.float32)  # Enough to find directions by.
     core, near = _core(white)
-    found.append(Series(core @ axes, sample[near].mean(axis=0)))
+    found.append(Series(core @ axes, sample[near].mean(axis=0), is_a_length=True))
     in_columns = axes @ spread.covariance / spread.deviations
     alone = ratio(axes, np.linalg.norm(axes, axis=0))
     for direction in _skewed_directions(white):
@@ -112,7 +109,7 @@ def regression_series(spread: Spread, is_tied: Mask, sample: Matrix, target: int
     gradients = offsets @ axes.T
     gradients *= (offsets @ residual)[:, None]
     for direction in np.linalg.eigh(gradients.T @ gradients)[1].T[-2:]:
-        series = Series(np.array([residual, direction @ axes]), spread.mean, is_product=True)
+        series = Series(np.array([residual, direction @ axes]), spread.mean)
         found.append(series._replace(fewest=FEWEST_VALUES, is_a_loss=True))
     return found
 

@@ -172,8 +172,9 @@ def aggregate_updates(
         capped[clients] = (claimed[clients] > cap) & (found.scores <= 1)
         notes += [_note_on_counts(np.flatnonzero(capped), cap)] if capped.any() else []
     elif reference is not None:
-        layers = {key: own[:].copy() for key, own in Update.of(reference).layers.items()}
-        form = Form.of([], n, Update.of(reference))
+        model = Update.of(reference)
+        layers = {key: own[:].copy() for key, own in model.layers.items()}
+        form = Form.of([], n, model)
     else:
         faults = listing([f"client {i}: {reason}" for i, reason in reasons.items()])
         raise InputError(f"No update is usable: {faults}.")
