@@ -117,7 +117,7 @@ class RobustMean(OutlierMixin, BaseEstimator):  # type: ignore[misc]
 
 
 class RobustCovariance(EmpiricalCovariance):  # type: ignore[misc]
-    """`stablemean.robust_covariance`, with the attributes and methods of `MinCovDet`.
+    """`stablemean.robust_covariance`, with the main attributes and methods of `MinCovDet`.
 
     Parameters
     ----------
